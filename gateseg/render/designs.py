@@ -17,7 +17,7 @@ def random_design(rng: Random, wardrobe: Wardrobe) -> Gate:
     tube, is_round = rng.random() < 0.32, rng.random() < 0.08
     width = rng.uniform(0.8, 2.5)
     height = width * (1 if is_round or rng.random() < 0.7 else log_uniform(rng, 0.65, 1.4))
-    bar = width * (log_uniform(rng, 0.03, 0.12) if tube else rng.uniform(0.12, 0.34))
+    bar = width * (log_uniform(rng, 0.018, 0.12) if tube else rng.uniform(0.12, 0.34))
     border = [bar] * 4
     if not tube and not is_round and rng.random() < 0.25:
         border[rng.choice([1, 3])] *= rng.uniform(1, 2)
