@@ -13,6 +13,9 @@ _KINDS = {
     "track": ("gateseg_recipes", "tracks", ".yaml"),
     "model": ("gateseg.runtime", "bundled", ".onnx"),
     "checkpoint": ("gateseg.runtime", "bundled", ".ckpt"),
+    "airframe": ("gateseg_recipes", "airframes", ".yaml"),
+    "method": ("gateseg_recipes", "methods", ".yaml"),
+    "policy": ("gateseg.runtime", "bundled/policies", ".onnx"),
     "twin": ("gateseg_blender", "twins", ".yaml"),
     "target": ("gateseg_export", "", ".yaml"),
 }

@@ -28,6 +28,26 @@ class Backend(Protocol):
         """Return a new mask, (h, w), for an image of the model's size."""
 
 
+def check_size(path: Path) -> Path:
+    """Return the path of a model file that is within the limit."""
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_MODEL_BYTES // 2**30} GB for a model.")
+    return path
+
+
+def open_session(path: Path, threads: int, maker: str) -> onnxruntime.InferenceSession:
+    """Load an ONNX file for the CPU. Errors advise one made by the command `maker`."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    onnxruntime.disable_telemetry_events()
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+    except OSError:
+        raise
+    except Exception:  # its errors share no base class
+        raise InputError(f"{path}: not an ONNX model, or a damaged one. Give one made by {maker}.") from None
+
+
 class OnnxBackend:
     """ONNX Runtime on the CPU."""
 
@@ -35,17 +55,7 @@ class OnnxBackend:
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
         threads = threads or min(cv2.getNumberOfCPUs(), COMPACT_THREADS if path.stat().st_size < 2**23 else 64)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
-        onnxruntime.disable_telemetry_events()
-        try:
-            self.session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        except OSError:
-            raise
-        except Exception:  # its errors share no base class
-            raise InputError(
-                f"{path}: not an ONNX model, or a damaged one. Give one made by `gateseg build` or `export`."
-            ) from None
+        self.session = open_session(path, threads, "`gateseg build` or `export`")
         self.info = ModelInfo.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
         self.device = f"CPU, {threads} thread{'s' * (threads > 1)}"
 
@@ -57,6 +67,4 @@ def open_backend(path: Path, threads: int | None = None) -> Backend:
     """Load a model file: an ONNX model on the CPU, with this many threads, or an engine on the GPU."""
     if require_file(path).suffix.lower() == ".ckpt":
         raise InputError(f"{path}: a checkpoint, not a model. Make one with `gateseg export {path} --out DIR`.")
-    if path.stat().st_size > MAX_MODEL_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_MODEL_BYTES // 2**30} GB for a model.")
-    return TensorRtBackend(path) if is_engine(path) else OnnxBackend(path, threads)
+    return TensorRtBackend(path) if is_engine(check_size(path)) else OnnxBackend(path, threads)

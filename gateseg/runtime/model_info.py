@@ -3,13 +3,14 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gateseg.core.errors import InputError
 
 FORMAT_VERSION = 1
 METADATA_KEY = "gateseg"
 INPUT, OUTPUT = "image", "mask"
+Info = TypeVar("Info")
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,15 @@ class ModelInfo:
     @classmethod
     def from_json(cls, text: str | None, path: Path) -> "ModelInfo":
         """Read the metadata found in the model at `path`."""
-        try:
-            fields = json.loads(text or "")
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path}: written by a newer gateseg. Upgrade gateseg.")
-            return cls(**fields)
-        except (json.JSONDecodeError, KeyError, TypeError):
-            raise InputError(f"{path}: not a gateseg model. Give one made by `gateseg build` or `export`.") from None
+        return read_metadata(cls, text, path, "model. Give one made by `gateseg build` or `export`")
+
+
+def read_metadata(kind: type[Info], text: str | None, path: Path, wanted: str) -> Info:
+    """Read a file's metadata into a dataclass that has a `format_version`. Errors say that it is not the `wanted`."""
+    try:
+        fields = json.loads(text or "")
+        if fields["format_version"] > kind.format_version:  # type: ignore[attr-defined]
+            raise InputError(f"{path}: written by a newer gateseg. Upgrade gateseg.")
+        return kind(**fields)
+    except (json.JSONDecodeError, KeyError, TypeError):
+        raise InputError(f"{path}: not a gateseg {wanted}.") from None
