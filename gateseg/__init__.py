@@ -7,14 +7,17 @@ if TYPE_CHECKING:
     from gateseg.core.errors import InputError
     from gateseg.geometry.camera import Camera
     from gateseg.runtime.detector import Detection, Detector
+    from gateseg.runtime.pilot import Command, Pilot
 
-__all__ = ["Camera", "Detection", "Detector", "InputError"]
+__all__ = ["Camera", "Command", "Detection", "Detector", "InputError", "Pilot"]
 
 _HOMES = {
     "Camera": "geometry.camera",
+    "Command": "runtime.pilot",
     "Detection": "runtime.detector",
     "Detector": "runtime.detector",
     "InputError": "core.errors",
+    "Pilot": "runtime.pilot",
 }
 
 

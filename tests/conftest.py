@@ -50,3 +50,65 @@ def built(tmp_path_factory):
     result = build(Recipe.load(recipe), out)
     files = {"dataset": out / "dataset", "checkpoint": out / "detector.ckpt", "model": out / "detector.onnx"}
     return SimpleNamespace(recipe=recipe, out=out, result=result, **files)
+
+
+@pytest.fixture(scope="session")
+def write_policy():
+    """Return a function that writes a small untrained pixel policy with memory. Keywords replace fields of its race."""
+    from dataclasses import asdict
+
+    import numpy as np
+    import onnx
+    from onnx import TensorProto, helper, numpy_helper
+
+    from gateseg.geometry.camera import Camera
+    from gateseg.geometry.tracks import Track
+    from gateseg.runtime.model_info import METADATA_KEY
+    from gateseg.runtime.policy import PolicyInfo
+    from gateseg.sim.airframe import Airframe
+
+    race = {
+        "track": Track.load("figure8").model_dump(mode="json"),
+        "airframe": Airframe.load("kingfisher").record(),
+        "camera": asdict(Camera.load("fpv")),
+        "tilt_deg": 30.0,
+        "video_delay": 0.033,
+        "command_delay": 0.01,
+    }
+
+    def write(path, sight="mask", bias=0.0, **changes):
+        rng, hidden = np.random.default_rng(0), 8
+        weights = {
+            "inward": np.vstack([rng.normal(0, 1e-4, (84 * 84, hidden)), rng.normal(0, 0.2, (12 + hidden, hidden))]),
+            "outward": rng.normal(0, 0.2, (hidden, 4)),
+            "bias": np.broadcast_to(bias, 4),
+        }
+        nodes = [
+            helper.make_node("Cast", [sight], ["floats"], to=TensorProto.FLOAT),
+            helper.make_node("Flatten", ["floats"], ["pixels"]),
+            helper.make_node("Concat", ["pixels", "actions", "memory"], ["features"], axis=1),
+            helper.make_node("MatMul", ["features", "inward"], ["sums"]),
+            helper.make_node("Tanh", ["sums"], ["next_memory"]),
+            helper.make_node("Gemm", ["next_memory", "outward", "bias"], ["logits"]),
+            helper.make_node("Tanh", ["logits"], ["action"]),
+        ]
+
+        def floats(**widths):
+            return [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", n]) for name, n in widths.items()]
+
+        picture = helper.make_tensor_value_info(sight, TensorProto.UINT8, ["N", 1, 84, 84])
+        tensors = [numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()]
+        inputs, outputs = [picture, *floats(actions=12, memory=hidden)], floats(action=4, next_memory=hidden)
+        graph = helper.make_graph(nodes, "policy", inputs, outputs, tensors)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+        helper.set_model_props(model, {METADATA_KEY: json.dumps(asdict(PolicyInfo(race | changes)))})
+        onnx.save(model, path)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def policy_file(write_policy, tmp_path_factory):
+    """That policy, for `figure8`, `kingfisher` and `fpv`."""
+    return write_policy(tmp_path_factory.mktemp("policy") / "policy.onnx")

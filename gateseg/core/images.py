@@ -75,6 +75,11 @@ def size_of(image: np.ndarray) -> Size:
     return image.shape[1], image.shape[0]
 
 
+def same_shape(size: Size, other: Size) -> bool:
+    """Tell whether two sizes have the same aspect ratio, but for rounding."""
+    return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= 0.01
+
+
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
     """Resize by halving and then bilinearly, which keeps thin lines at a fraction of the cost of area averaging."""
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import MAX_PIXELS, Size, rescale_points
+from gateseg.core.images import MAX_PIXELS, Size, rescale_points, same_shape
 from gateseg.geometry import lens as kernels
 
 Model = Literal["double-sphere", "eucm", "omni", "pinhole", "realsense", "equidistant"]
@@ -93,7 +93,7 @@ class Camera:
 
     def check_frame(self, size: Size) -> None:
         """Refuse a frame that is not a scaled copy of the calibrated image."""
-        if abs(size[0] * self.height / (size[1] * self.width) - 1) > 0.01:
+        if not same_shape(size, self.size):
             raise InputError(
                 f"a {size[0]}x{size[1]} frame has another aspect ratio than the {self.width}x{self.height} "
                 "calibration. Calibrate in the video mode that you use."

@@ -1,0 +1,98 @@
+"""From a frame to thrust and body rates."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from gateseg.core.errors import InputError
+from gateseg.core.images import same_shape, size_of, to_bytes
+from gateseg.runtime.detector import Detector
+from gateseg.runtime.pairing import check_gates, check_tasks, match_cameras
+from gateseg.runtime.policy import MASK_SIDE, PAST_ACTIONS, Policy, command_scale, resting_action
+
+
+@dataclass(frozen=True)
+class Command:
+    """What the flight controller is asked for."""
+
+    thrust: float
+    """Collective thrust over the drone's mass, in m/s². A hover takes 9.81."""
+    body_rates: np.ndarray
+    """(3,), in rad/s about the forward, left and up axes."""
+
+
+class Pilot:
+    """A detector and a policy. Each step is one tick of the policy, so the caller keeps to `policy.info.rate_hz`."""
+
+    def __init__(
+        self, detector: Detector | str | Path | None = None, policy: Policy | str | Path | None = None
+    ) -> None:
+        """Take each as an object, a file or a bundled name, and refuse a pair that does not belong together.
+
+        Frames are taken to be from the detector's `camera`, or else the one it was trained for, or else the policy's.
+        """
+        self.detector = detector if isinstance(detector, Detector) else Detector(detector)
+        self.policy = policy if isinstance(policy, Policy) else Policy(policy)
+        check_tasks(self.detector, self.policy)
+        check_gates(self.detector, self.policy)
+        info, race = self.detector.info, self.policy.info.race
+        camera = asdict(self.detector.camera) if self.detector.camera else info.camera or race["camera"]
+        self._frame_size = camera["width"], camera["height"]
+        # A network's first run is its slowest, so neither one's is left for the flight.
+        blank = self.detector.backend.run(np.zeros((info.height, info.width, 3), np.uint8))
+        self._reprojection = match_cameras(camera, size_of(blank), self.detector, self.policy)
+        self._gain, self._offset = command_scale(race["airframe"])
+        self.reset()
+        self._run(np.zeros((MASK_SIDE, MASK_SIDE), np.uint8))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the flight so far: the next step is taken from a hover."""
+        self.policy.reset()
+        self._actions = np.tile(resting_action(self.policy.info.race["airframe"]), (1, PAST_ACTIONS))
+
+    def step(self, rgb: np.ndarray) -> Command:
+        """Run both networks on an RGB uint8 frame, (H, W, 3)."""
+        return self.act(self.see(rgb))
+
+    def see(self, rgb: np.ndarray) -> np.ndarray:
+        """Return the policy's view of a frame: uint8, (84, 84), where 255 is a certain edge."""
+        return self.reduce(self.detector.backend.run(self.shrink(rgb)))
+
+    def shrink(self, rgb: np.ndarray) -> np.ndarray:
+        """Check a frame and bring it to the detector's size: the first stage of `see`."""
+        image = self.detector.shrink(rgb)
+        if not same_shape(size_of(rgb), self._frame_size):
+            raise InputError(
+                "a {}x{} frame has another aspect ratio than the {}x{} camera that the networks were trained for. "
+                "Give the calibration of this camera and video mode.".format(*size_of(rgb), *self._frame_size)
+            )
+        return image
+
+    def reduce(self, confidence: np.ndarray) -> np.ndarray:
+        """Bring a detector's mask to the policy's camera and size: the last stage of `see`."""
+        if not math.isfinite(confidence.max()):  # as bytes, it would pass for a frame with no gate
+            raise FloatingPointError(f"{self.detector.path}: the detector's output is not finite.")
+        mask = to_bytes(confidence)
+        if self._reprojection:
+            mask = self._reprojection.image(mask)
+        return cv2.resize(mask, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
+
+    def act(self, mask: np.ndarray) -> Command:
+        """Run the policy on a mask as `see` gives it. A command that is not finite raises `FloatingPointError`."""
+        if not isinstance(mask, np.ndarray) or mask.dtype != np.uint8 or mask.shape != (MASK_SIDE, MASK_SIDE):
+            got = f"{mask.dtype} {mask.shape}" if isinstance(mask, np.ndarray) else type(mask).__name__
+            raise InputError(f"a mask must be a uint8 array of shape ({MASK_SIDE}, {MASK_SIDE}), not {got}.")
+        action = self._run(mask)
+        if not math.isfinite(action.sum()):
+            raise FloatingPointError(f"{self.policy.path}: the policy's output is not finite.")
+        action = action.clip(-1, 1)
+        self._actions = np.concatenate([action, self._actions[:, :-4]], 1)
+        command = self._gain * action[0] + self._offset
+        return Command(float(command[0]), command[1:])
+
+    def _run(self, mask: np.ndarray) -> np.ndarray:
+        return self.policy({"mask": mask[None, None], "actions": self._actions})
