@@ -10,12 +10,16 @@ import cv2
 import numpy as np
 
 from gateseg.core.jit import kernel
-from gateseg.runtime.strokes import WEIGHT, stroke_ends
+from gateseg.runtime.strokes import WEIGHT, fit_stroke, stroke_ends
 
 MOST_STROKES = 48  # the strongest, which bounds the search on a mask full of noise
 TIGHT = 4.5  # a corner this near to both its strokes' ends was seen, not inferred
 OVERSHOOT = 2.5
-GAP_COST = 0.35  # of a cell of outline that the mask does not show, against 1 for a cell that it does
+WHISKER = 0.5  # the share of a stroke that may run on past its corner, as a network's lines do
+GAP_COST = 0.5  # of a cell of outline that the mask does not show, against 1 for a cell that it does
+WHISKER_COST = 0.7
+PARALLEL = 12.0  # the pull between opposite sides, which halves the angle between two that are 7 cells long
+SQUARE = 0.95  # a side whose end is not seen is at least this long, against its neighbour
 
 
 class Outline(NamedTuple):
@@ -45,7 +49,9 @@ def find_outlines(points: np.ndarray, strokes: np.ndarray, shapes: set[str]) -> 
     links = _links(ends, mass)
     while (chain := _best_chain(ends, mass, links))[0] >= 0:
         chain = chain[chain >= 0]
-        outlines.append(_outline(chain, ends, mass, links, [points[strokes == end // 2, :2] for end in chain]))
+        _make_parallel(chain, points, strokes, ends, mass)
+        lines = [points[strokes == end // 2, :2] for end in chain]
+        outlines.append(Outline(*_corners(chain, ends, mass), len(chain) == 4, lines))
         mass[chain // 2] = 0
     return outlines
 
@@ -80,6 +86,14 @@ def _take_ellipses(points: np.ndarray, strokes: np.ndarray) -> list[Outline]:
 
 
 @kernel
+def _meeting(ends: np.ndarray, a: int, b: int) -> tuple[float, float]:
+    """Return how far each of two ends must be drawn on to meet the other."""
+    dx, dy = ends[b, 0] - ends[a, 0], ends[b, 1] - ends[a, 1]
+    sine = ends[a, 2] * ends[b, 3] - ends[a, 3] * ends[b, 2]
+    return (dx * ends[b, 3] - dy * ends[b, 2]) / sine, (dx * ends[a, 3] - dy * ends[a, 2]) / sine
+
+
+@kernel
 def _links(ends: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Return how far end a must be drawn on to meet end b in a corner, at [a, b]; infinity where they make none."""
     links = np.full((len(ends), len(ends)), np.inf)
@@ -88,10 +102,11 @@ def _links(ends: np.ndarray, mass: np.ndarray) -> np.ndarray:
             sine = ends[a, 2] * ends[b, 3] - ends[a, 3] * ends[b, 2]
             if a // 2 == b // 2 or abs(sine) < 0.45 or mass[a // 2] * mass[b // 2] == 0:
                 continue
-            dx, dy = ends[b, 0] - ends[a, 0], ends[b, 1] - ends[a, 1]
-            along_a, along_b = (dx * ends[b, 3] - dy * ends[b, 2]) / sine, (dx * ends[a, 3] - dy * ends[a, 2]) / sine
-            if min(along_a, along_b) > -OVERSHOOT and max(along_a, along_b) < TIGHT + 1.5 * max(
-                mass[a // 2], mass[b // 2]
+            along_a, along_b = _meeting(ends, a, b)
+            if (
+                along_a > -max(OVERSHOOT, WHISKER * mass[a // 2])
+                and along_b > -max(OVERSHOOT, WHISKER * mass[b // 2])
+                and max(along_a, along_b) < TIGHT + max(mass[a // 2], mass[b // 2])
             ):
                 links[a, b], links[b, a] = along_a, along_b
     return links
@@ -106,7 +121,7 @@ def _join(points: np.ndarray, strokes: np.ndarray, count: int) -> tuple[np.ndarr
         turns = np.zeros(len(ends), np.bool_)
         for a in range(len(ends)):
             for b in range(len(ends)):
-                turns[a] |= max(links[a, b], links[b, a]) < TIGHT and mass[b // 2] > 3
+                turns[a] |= max(abs(links[a, b]), abs(links[b, a])) < TIGHT and mass[b // 2] > 3
         nearest, keep, drop = np.inf, -1, -1
         for a in range(len(ends)):
             for b in range(a):
@@ -134,6 +149,12 @@ def _turn(ends: np.ndarray, a: int, b: int) -> bool:
 
 
 @kernel
+def _cost(gap: float) -> float:
+    """Return what it counts against an outline that a stroke stops this far short of its corner, or runs past it."""
+    return GAP_COST * max(gap - 3, 0) + WHISKER_COST * max(-gap - 1, 0)
+
+
+@kernel
 def _finite(values: np.ndarray) -> np.ndarray:
     return np.flatnonzero(values < np.inf)
 
@@ -145,7 +166,7 @@ def _best_chain(ends: np.ndarray, mass: np.ndarray, links: np.ndarray) -> np.nda
     for a in range(len(ends)):
         for b in range(len(ends)):
             if links[a, b] < np.inf and mass[a // 2] * mass[b // 2] > 0 and _turn(ends, a, b):
-                costs[a, b] = GAP_COST * (max(abs(links[a, b]) - 3, 0) + max(abs(links[b, a]) - 3, 0))
+                costs[a, b] = _cost(links[a, b]) + _cost(links[b, a])
     best = 7.0  # anything weaker is a stray mark
     chain = (-1, -1, -1, -1)
     for a in range(len(ends)):
@@ -167,22 +188,50 @@ def _best_chain(ends: np.ndarray, mass: np.ndarray, links: np.ndarray) -> np.nda
     return np.array(chain)
 
 
-def _outline(
-    chain: np.ndarray, ends: np.ndarray, mass: np.ndarray, links: np.ndarray, lines: list[np.ndarray]
-) -> Outline:
-    whole = len(chain) == 4
-    leaving, entering = (chain ^ 1, np.roll(chain, -1)) if whole else (chain[:-1] ^ 1, chain[1:])
-    corners = ends[leaving, :2] + links[leaving, entering, None] * ends[leaving, 2:]
-    seen = np.maximum(links[leaving, entering], links[entering, leaving]) < TIGHT
-    if not whole:
+@kernel
+def _make_parallel(
+    chain: np.ndarray, points: np.ndarray, strokes: np.ndarray, ends: np.ndarray, mass: np.ndarray
+) -> None:
+    """Fit opposite sides again, each drawn towards the other's direction, since a short one tells its own poorly."""
+    headings = [math.atan2(ends[a, 3] - ends[a ^ 1, 3], ends[a, 2] - ends[a ^ 1, 2]) for a in chain]
+    for k, a in enumerate(chain):
+        if (k ^ 2) < len(chain):
+            doubt = 20 / mass[chain[k ^ 2] // 2] ** 3  # in the other's slope
+            fit_stroke(points, strokes, a // 2, ends, headings[k ^ 2], 1 / (1 / PARALLEL + doubt))
+
+
+@kernel
+def _corners(chain: np.ndarray, ends: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return a chain's corners, which of them were seen, and its confidence. Side k runs from corner k to the next."""
+    corners, seen, sides = np.empty(4, np.complex128), np.zeros(4, np.bool_), len(chain)
+    for k in range(0 if sides == 4 else 1, sides):
+        leaving = chain[k - 1] ^ 1
+        gaps = _meeting(ends, leaving, chain[k])
+        corners[k], seen[k] = _place(ends, leaving) + gaps[0] * _way(ends, leaving), max(gaps) < TIGHT
+    if sides < 4:
         # The missing sides are hidden or off the frame. Take the gate to be about square, and no smaller than it shows.
-        tips, ways = ends[[chain[0], chain[-1] ^ 1], :2], ends[[chain[0], chain[-1] ^ 1], 2:]
-        shown = np.linalg.norm(tips - corners[[0, -1]], axis=1) + 1.5
-        side = np.linalg.norm(corners[0] - corners[-1]) if len(chain) == 3 else shown.max()
-        first, last = corners[[0, -1]] + ways * np.maximum(
-            shown.max() if len(chain) == 3 else shown, 0.9 * side
-        ).reshape(-1, 1)
-        corners = np.array([first, *corners, last, first + last - corners[0]])[:4]
-        seen = np.array([False, *seen, False, False])[:4]
-    perimeter = np.linalg.norm(corners - np.roll(corners, 1, 0), axis=1).sum()
-    return Outline(corners, seen, min(float(mass[chain // 2].sum() / max(perimeter - 6, 1)), 1.0), whole, lines)
+        start, stop = chain[0], chain[-1] ^ 1
+        first, last = abs(_place(ends, start) - corners[1]) + 1.5, abs(_place(ends, stop) - corners[sides - 1]) + 1.5
+        if sides == 3:
+            first = last = max(first, last, SQUARE * abs(corners[1] - corners[2]))
+        else:
+            first, last = max(first, SQUARE * last), max(last, SQUARE * first)
+        corners[0] = corners[1] + first * _way(ends, start)
+        corners[sides] = corners[sides - 1] + last * _way(ends, stop)
+        if sides == 2:
+            corners[3] = corners[0] + corners[2] - corners[1]
+    shown = perimeter = 0.0
+    for k in range(4):
+        perimeter += abs(corners[k] - corners[k - 1])
+        shown += mass[chain[k] // 2] if k < sides else 0
+    return corners.view(np.float64).reshape(4, 2), seen, min(shown / max(perimeter - 6, 1), 1.0)
+
+
+@kernel
+def _place(ends: np.ndarray, a: int) -> complex:
+    return complex(ends[a, 0], ends[a, 1])
+
+
+@kernel
+def _way(ends: np.ndarray, a: int) -> complex:
+    return complex(ends[a, 2], ends[a, 3])

@@ -7,15 +7,15 @@ import numpy as np
 
 from gateseg.core.jit import kernel
 
-FLOOR = 0.3  # confidence under which a ridge is ignored
-BEND = math.cos(2 * math.radians(20))  # how far a point's direction may be from its stroke's, as cos(2 * angle)
-STIFFNESS = 1e5  # halves the bend of a stroke 28 cells long
+FLOOR = 0.4  # confidence under which a ridge is ignored
+BEND = math.cos(2 * math.radians(22.5))  # how far a point's direction may be from its stroke's, as cos(2 * angle)
+STIFFNESS = 2e5  # halves the bend of a stroke 32 cells long
 X, Y, WEIGHT, COS2, SIN2 = range(5)  # a ridge point; its direction has no sign, so the angle is doubled
 
 
 def find_ridges(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the crest of the mask's lines as points, (P, 5), and each one's stroke, or -1."""
-    points, cells = _crests(mask, cv2.GaussianBlur(mask, (5, 5), 0.8))
+    points, cells = _crests(mask, cv2.GaussianBlur(mask, (5, 5), 0.7))
     return points, _grow(points, cells, mask.shape[0], mask.shape[1])
 
 
@@ -83,39 +83,63 @@ def stroke_ends(points: np.ndarray, strokes: np.ndarray, count: int) -> tuple[np
     """Return each stroke's two ends, (2 * count, 4): a point and the outward direction; and its confident length."""
     ends, mass = np.zeros((2 * count, 4)), np.zeros(count)
     for stroke in range(count):
-        own = points[np.flatnonzero(strokes == stroke)]
-        if len(own) == 0:
-            continue
-        centre_x, centre_y = own[:, X].mean(), own[:, Y].mean()
-        x, y = own[:, X] - centre_x, own[:, Y] - centre_y
-        angle = math.atan2(2 * (x * y).sum(), (x * x - y * y).sum()) / 2
-        cos, sin = math.cos(angle), math.sin(angle)
-        along, across = x * cos + y * sin, y * cos - x * sin
-        first, last = along.min(), along.max()
-        mass[stroke] = own[:, WEIGHT].mean() * min(last - first + 1, 1.5 * len(own))
-        # The last point or two already curl into the corner.
-        weights = own[:, WEIGHT] ** 2 * np.minimum(0.1 + np.minimum(along - first, last - along) / 3, 1)
-        offset, slope, bend = _fit_parabola(along, across, weights)
-        for end, tip in enumerate((first, last)):
-            aside, heading = offset + tip * (slope + tip * bend), angle + math.atan(slope + 2 * tip * bend)
-            row, way = ends[2 * stroke + end], 2 * end - 1
-            row[0], row[1] = centre_x + tip * cos - aside * sin, centre_y + tip * sin + aside * cos
-            row[2], row[3] = way * math.cos(heading), way * math.sin(heading)
+        mass[stroke] = fit_stroke(points, strokes, stroke, ends, 0.0, 0.0)
     return ends, mass
 
 
 @kernel
-def _fit_parabola(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
-    """Fit y = a + b x + c x^2, since a lens bends a straight side. Only a long stroke can overcome the stiffness."""
-    total = weights.sum()
-    square = x * x
-    mean_x, mean_square, mean_y = (
-        (weights * x).sum() / total,
-        (weights * square).sum() / total,
-        (weights * y).sum() / total,
-    )
-    u, v = x - mean_x, square - mean_square
-    uu, uv, vv = (weights * u * u).sum() + 1e-9, (weights * u * v).sum(), (weights * v * v).sum() + STIFFNESS
-    uy, vy = (weights * u * y).sum(), (weights * v * y).sum()
+def fit_stroke(
+    points: np.ndarray, strokes: np.ndarray, stroke: int, all_ends: np.ndarray, guide: float, pull: float
+) -> float:
+    """Fill in a stroke's two ends, and return its confident length.
+
+    The line is a parabola, since a lens bends a straight side; only a long one can overcome the stiffness. `pull` draws
+    its direction towards the angle `guide`. Ends that are already filled in keep their order.
+    """
+    own, ends = np.flatnonzero(strokes == stroke), all_ends[2 * stroke : 2 * stroke + 2]
+    if len(own) == 0:
+        return 0.0
+    centre_x = centre_y = strength = xx = xy = 0.0
+    for i in own:
+        centre_x, centre_y = centre_x + points[i, X] / len(own), centre_y + points[i, Y] / len(own)
+        strength += points[i, WEIGHT] / len(own)
+    for i in own:
+        x, y = points[i, X] - centre_x, points[i, Y] - centre_y
+        xx, xy = xx + x * x - y * y, xy + 2 * x * y
+    angle = math.atan2(xy, xx) / 2
+    if ends[1, 2] * math.cos(angle) + ends[1, 3] * math.sin(angle) < 0:
+        angle += math.pi
+    cos, sin = math.cos(angle), math.sin(angle)
+    along, across, weights = np.empty(len(own)), np.empty(len(own)), np.empty(len(own))
+    first, last = np.inf, -np.inf
+    for k, i in enumerate(own):
+        x, y = points[i, X] - centre_x, points[i, Y] - centre_y
+        along[k], across[k] = x * cos + y * sin, y * cos - x * sin
+        first, last = min(first, along[k]), max(last, along[k])
+    for k, i in enumerate(own):  # the last point or two already curl into the corner
+        weights[k] = points[i, WEIGHT] ** 2 * min(0.1 + min(along[k] - first, last - along[k]) / 3, 1)
+    offset, slope, bend = _fit_parabola(along, across, weights, min(max(math.tan(guide - angle), -1), 1), pull)
+    for end, tip in enumerate((first, last)):
+        aside, heading = offset + tip * (slope + tip * bend), angle + math.atan(slope + 2 * tip * bend)
+        ends[end, 0], ends[end, 1] = centre_x + tip * cos - aside * sin, centre_y + tip * sin + aside * cos
+        ends[end, 2], ends[end, 3] = (2 * end - 1) * math.cos(heading), (2 * end - 1) * math.sin(heading)
+    return strength * min(last - first + 1, 1.5 * len(own))
+
+
+@kernel
+def _fit_parabola(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, guide: float, pull: float
+) -> tuple[float, float, float]:
+    """Fit y = a + b x + c x^2 by least squares, with `pull` holding b to `guide` and the stiffness holding c to 0."""
+    total = mean_x = mean_square = mean_y = 0.0
+    for k, weight in enumerate(weights):
+        total, mean_y = total + weight, mean_y + weight * y[k]
+        mean_x, mean_square = mean_x + weight * x[k], mean_square + weight * x[k] ** 2
+    mean_x, mean_square, mean_y = mean_x / total, mean_square / total, mean_y / total
+    uu, uv, vv, uy, vy = pull + 1e-9, 0.0, STIFFNESS, pull * guide, 0.0
+    for k, weight in enumerate(weights):
+        u, v = x[k] - mean_x, x[k] ** 2 - mean_square
+        uu, uv, vv = uu + weight * u * u, uv + weight * u * v, vv + weight * v * v
+        uy, vy = uy + weight * u * y[k], vy + weight * v * y[k]
     slope, bend = (uy * vv - vy * uv) / (uu * vv - uv * uv), (vy * uu - uy * uv) / (uu * vv - uv * uv)
     return mean_y - slope * mean_x - bend * mean_square, slope, bend

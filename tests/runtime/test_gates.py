@@ -86,6 +86,19 @@ def test_a_line_with_a_stub_is_no_flat_gate():
     )
 
 
+def test_sides_that_run_past_their_corners_do_not_move_them():
+    gap = [np.nan, np.nan]
+    edges = np.array([[40.0, 34], [40, 60], [60, 60], [60, 34], gap, [40, 40], [60, 40], gap])
+    [gate] = find_gates(rasterise(edges, (128, 128)), (128, 128), BOTH)
+    assert np.abs(gate.corners - [[40, 40], [60, 40], [60, 60], [40, 60]]).max() < 0.5 and gate.visible.all()
+
+
+def test_a_stub_of_a_side_takes_its_direction_from_the_side_opposite():
+    edges = np.array([[45.0, 41.5], [40, 40], [40, 60], [54, 60]])  # as drawn, the stub would end 6 cells too low
+    [gate] = find_gates(rasterise(edges, (128, 128)), (128, 128), BOTH)
+    assert np.abs(gate.corners - [[40, 40], [60, 40], [60, 60], [40, 60]]).max() < 2.5
+
+
 def test_any_mask_gives_finite_gates():
     rng = np.random.default_rng(0)
     for count in range(2, 120, 3):
