@@ -15,24 +15,17 @@ from scipy.stats import qmc
 from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.faces import OUTLINE, U
 from gateseg.geometry.pose import (
-    EXPOSURE,
     POSITION,
-    READOUT,
-    ROTATION,
-    SPIN,
     VELOCITY,
     Shot,
     along,
     dot,
-    row_time,
-    turn,
     vector_at,
 )
 from gateseg.render.bvh import DIRECTION, DISTANCE, FAR, MAX_DEPTH, OFF, PACKET, PACKET_ROWS, START, Bvh, trace_packet
 from gateseg.render.film import meter
 from gateseg.render.lightmaps import Lightmaps
-from gateseg.render.raycast import TILE, Tiles, camera_tiles
-from gateseg.render.scene import MAPPING, TEXTURE, TINT
+from gateseg.render.scene import MAPPING, TINT, texture_mappings
 from gateseg.render.shading import (
     BUCKET,
     CHANCE,
@@ -48,6 +41,7 @@ from gateseg.render.shading import (
     shade,
 )
 from gateseg.render.stage import GLOSS, ROUGHNESS, Stage
+from gateseg.render.tiles import TILE, Tiles, aim, camera_tiles, load_tile
 
 FEWEST_RAYS, MOST_RAYS, FEWEST_REFLECTED, MOST_REFLECTED = 2, 128, 4, 16  # a pixel
 NOISE = 0.02  # of white, at which a tile of 16 rays a pixel is good enough
@@ -95,11 +89,7 @@ class BakedRenderer:
     def __init__(self, stage: Stage, lightmaps: Lightmaps | None = None) -> None:
         texels, textures = stage.atlas.arrays()
         materials, planes = stage.materials.copy(), stage.bvh.planes
-        mapping = materials[:, MAPPING:TINT].reshape(-1, 2, 3)
-        gradients = mapping[..., :2] @ planes[:, 6:12].reshape(-1, 2, 3)
-        sides = 1 << textures[materials[:, TEXTURE].astype(int), 1]
-        density = (np.sqrt(np.linalg.norm(gradients, axis=-1).prod(-1)) * sides).astype(np.float32)
-        materials[:, [MAPPING + 2, MAPPING + 5]] += np.ceil(np.abs(mapping).sum(-1))  # `fetch` takes no negatives
+        materials[:, MAPPING:TINT], density = texture_mappings(materials, planes, textures)
         charts, light = lightmaps or Lightmaps.even(len(planes))
         sky, seen = np.ascontiguousarray(stage.sky), np.zeros(2 * len(planes))
         glossy = stage.finishes[:, GLOSS] * np.linalg.norm(stage.faces[:, U:OUTLINE], axis=1) ** 2 + 1e-12
@@ -168,7 +158,7 @@ def _draw(
             sums[:] = 0
             count, reflected, reflect = 0, 0, True
             while count < len(sequence):
-                _aim(rays, paths, pixels, steps, motion, row * TILE, height, sequence[count])
+                _start(rays, paths, pixels, steps, motion, row * TILE, height, sequence[count])
                 for _ in range(LAYERS):
                     trace_packet(bvh, rays, stack)
                     if not shade(surfaces, rays, paths, sums, angle, reflect):
@@ -210,7 +200,7 @@ def _noise(sums: np.ndarray, earlier: np.ndarray, gain: float) -> tuple[float, f
 
 
 @kernel
-def _aim(
+def _start(
     packet: np.ndarray,
     paths: np.ndarray,
     pixels: np.ndarray,
@@ -221,16 +211,11 @@ def _aim(
     sample: np.ndarray,
 ) -> None:
     """Start a ray from each pixel of a tile, at its own moment of its row's exposure."""
-    rays, exposure = packet.reshape(PACKET_ROWS, PACKET), motion[EXPOSURE]
-    first, row_step = np.float32(row_time(motion[READOUT], top, height)), np.float32(motion[READOUT] / height)
-    position, velocity, spin = vector_at(motion, POSITION), vector_at(motion, VELOCITY), vector_at(motion, SPIN)
-    r0, r1, r2 = vector_at(motion, ROTATION), vector_at(motion, ROTATION + 3), vector_at(motion, ROTATION + 6)
-    across, down = (steps[0, 0], steps[0, 1], steps[0, 2]), (steps[1, 0], steps[1, 1], steps[1, 2])
+    rays, tile = packet.reshape(PACKET_ROWS, PACKET), load_tile(steps, motion, top, height)
+    position, velocity = vector_at(motion, POSITION), vector_at(motion, VELOCITY)
     for i in range(PACKET):
-        time = first + row_step * np.float32(i // TILE) + exposure * sample[0, i]
-        local = along(along((pixels[0, i], pixels[1, i], pixels[2, i]), across, sample[1, i]), down, sample[2, i])
+        time, way = aim(tile, pixels, i, sample[0, i], sample[1, i], sample[2, i])
         rays[START, i], rays[START + 1, i], rays[START + 2, i] = along(position, velocity, time)
-        way = turn((dot(r0, local), dot(r1, local), dot(r2, local)), spin, time)
         rays[DIRECTION, i], rays[DIRECTION + 1, i], rays[DIRECTION + 2, i] = way
     for i in range(PACKET):
         rays[DISTANCE, i] = FAR if pixels[3, i] else OFF

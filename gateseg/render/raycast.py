@@ -5,13 +5,11 @@ short and lets the loops over rays vectorise; a tile gets more rays where it has
 """
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
-from gateseg.geometry.camera import Camera
 from gateseg.geometry.faces import intersect, load_plane
 from gateseg.geometry.pose import (
     EXPOSURE,
@@ -32,10 +30,9 @@ from gateseg.geometry.pose import (
 )
 from gateseg.render.atlas import fetch
 from gateseg.render.culling import NEAREST, OUTLOOK_SIZE, cull, look_at_faces
-from gateseg.render.scene import BASE, CUTOUT, MAPPING, TEXTURE, TINT, Scene
+from gateseg.render.scene import BASE, CUTOUT, TEXTURE, TINT, Scene, texture_mappings
+from gateseg.render.tiles import AREA, BLOCK, TILE, Tiles, aim, camera_tiles, load_tile
 
-TILE, BLOCK = 8, 4  # pixels along a tile, and tiles along a block
-AREA = TILE * TILE
 FAR = np.float32(1e6)  # the distance of a ray that hits nothing
 EDGE_RAYS = 3  # a pixel, at least, where faces meet
 
@@ -50,60 +47,12 @@ GAIN, COLOUR, WORK_SIZE = 12 * AREA, 15 * AREA, 18 * AREA  # three rows each
 START, POWER, DENSITY, PAINT_MAPPING, PAINT_TINT, PAINT_BASE, PAINT_LIGHT = 0, 1, 0, 1, 7, 10, 13
 
 
-class Tiles(NamedTuple):
-    """A camera's rays, by tile. It depends on the camera alone."""
-
-    rays: np.ndarray
-    """(rows, columns, 4, AREA): each pixel's unit ray, and 1 if it has one."""
-    steps: np.ndarray
-    """(rows, columns, 2, 3): how a ray changes from one pixel to the next, across and down."""
-    cones: np.ndarray
-    """(rows, columns, 4): axis and half-angle of a cone around the tile."""
-    block_cones: np.ndarray
-
-
-def _grouped(values: np.ndarray, side: int) -> np.ndarray:
-    rows, columns = values.shape[0] // side, values.shape[1] // side
-    return (
-        values.reshape(rows, side, columns, side, -1).transpose(0, 2, 4, 1, 3).reshape(rows, columns, -1, side * side)
-    )
-
-
-def _cones(rays: np.ndarray) -> np.ndarray:
-    axis = rays[:, :, :3].sum(-1)
-    axis /= np.linalg.norm(axis, axis=-1, keepdims=True) + 1e-20
-    cosines = np.where(rays[:, :, 3] > 0, np.einsum("rck,rckn->rcn", axis, rays[:, :, :3]), 1)
-    return np.concatenate([axis, np.arccos(cosines.min(-1, keepdims=True).clip(-1, 1))], -1).astype(np.float32)
-
-
-@lru_cache(maxsize=32)
-def camera_tiles(camera: Camera) -> Tiles:
-    rays = camera.rays()
-    padding = [(0, -length % (TILE * BLOCK)) for length in rays.shape[:2]]
-    rays = np.pad(np.dstack([np.nan_to_num(rays), np.isfinite(rays[..., :1])]), [*padding, (0, 0)])
-    tiled = _grouped(rays, TILE)
-    grid = tiled.reshape(*tiled.shape[:3], TILE, TILE)
-    steps = []
-    for a, b in (grid[..., :-1], grid[..., 1:]), (grid[..., :-1, :], grid[..., 1:, :]):
-        both = a[:, :, 3:] * b[:, :, 3:]
-        steps.append(((b - a)[:, :, :3] * both).sum((-1, -2)) / np.maximum(both.sum((-1, -2)), 1))
-    step_array = np.stack(steps, 2).astype(np.float32)
-    cones, block_cones = _cones(tiled), _cones(_grouped(rays, TILE * BLOCK))
-    half_pixel = 0.5 * np.linalg.norm(step_array, axis=-1).sum(-1, keepdims=True)
-    cones[..., 3:] += half_pixel
-    block_cones[..., 3] += _grouped(half_pixel, BLOCK).max((-1, -2))
-    return Tiles(np.ascontiguousarray(tiled, np.float32), step_array, cones, block_cones)
-
-
 def render(scene: Scene, shot: Shot, rays_per_pixel: int = 5) -> np.ndarray:
     """Return the RGB frame of a shot. `rays_per_pixel` is the most that any pixel gets; more smooth a long blur."""
     texels, table = scene.atlas.arrays()
     materials = scene.materials
     textures = table[materials[:, TEXTURE].astype(int)]
-    mapping = materials[:, MAPPING:TINT].copy()
-    mapping[:, [2, 5]] += np.ceil(np.abs(mapping).reshape(-1, 2, 3).sum(-1))  # `fetch` rounds positive numbers only
-    gradients = mapping.reshape(-1, 2, 3)[..., :2] @ scene.planes[:, 6:12].reshape(-1, 2, 3)
-    texels_per_metre = np.sqrt(np.linalg.norm(gradients, axis=-1).prod(-1)) * (1 << textures[:, 1])
+    mapping, texels_per_metre = texture_mappings(materials, scene.planes, table)
     colours = materials[:, TINT:BASE], materials[:, BASE:CUTOUT] * 255, scene.lighting
     paint = np.column_stack([texels_per_metre, mapping, *colours]).astype(np.float32)
     cutout = materials[:, CUTOUT] > 0
@@ -182,7 +131,7 @@ def _render(
                 work[COLOUR:] = 0
                 footprint = np.float32(pixel * max(1 / math.sqrt(rays), math.sqrt(blur / rays)))
                 for ray in range(rays):
-                    _aim(work, tiles.rays[row, column], steps, motion32, row * TILE, height, ray, rays)
+                    _start(work, tiles.rays[row, column], steps, motion32, row * TILE, height, ray, rays)
                     _trace(work, in_tile, count, surfaces, motion32, footprint, np.float32(ray / rays))
                     _shade(work, in_tile, count, surfaces, motion32, footprint)
                 for i in range(AREA):
@@ -195,7 +144,7 @@ def _render(
 
 
 @kernel
-def _aim(
+def _start(
     work: np.ndarray,
     pixels: np.ndarray,
     steps: np.ndarray,
@@ -210,18 +159,12 @@ def _aim(
     while math.gcd(stride, rays) != 1:
         stride += 1
     x, y = np.float32((ray + 0.5) / rays - 0.5), np.float32(((ray * stride + rays // 2) % rays + 0.5) / rays - 0.5)
-    shift = along((steps[0, 0] * x, steps[0, 1] * x, steps[0, 2] * x), (steps[1, 0], steps[1, 1], steps[1, 2]), y)
-    first, row_step = np.float32(row_time(motion[READOUT], top, height)), np.float32(motion[READOUT] / height)
-    exposure, phase = motion[EXPOSURE] if rays > 1 else np.float32(0), np.float32(ray / rays)
-    spin = vector_at(motion, SPIN)
-    r0, r1, r2 = vector_at(motion, ROTATION), vector_at(motion, ROTATION + 3), vector_at(motion, ROTATION + 6)
+    tile, phase = load_tile(steps, motion, top, height), np.float32(ray / rays)
+    blurs = np.float32(rays > 1)  # a lone ray leaves at mid-exposure
     for i in range(AREA):
         moment = phase + _DITHER[i]
         moment -= np.float32(1.5) if moment >= np.float32(1) else np.float32(0.5)
-        time = first + row_step * np.float32(i // TILE) + exposure * moment
-        local = pixels[0, i] + shift[0], pixels[1, i] + shift[1], pixels[2, i] + shift[2]
-        work[TIME + i] = time
-        work[DX + i], work[DY + i], work[DZ + i] = turn((dot(r0, local), dot(r1, local), dot(r2, local)), spin, time)
+        work[TIME + i], (work[DX + i], work[DY + i], work[DZ + i]) = aim(tile, pixels, i, blurs * moment, x, y)
         work[DISTANCE + i], work[PLACE + i] = FAR, np.float32(-1)
 
 

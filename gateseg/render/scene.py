@@ -34,6 +34,15 @@ def material(
     return (texture, *mapping, *tint, *base, cutout, glows)
 
 
+def texture_mappings(materials: np.ndarray, planes: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each face's mapping as the kernels take it, (N, 6), and its texels to the metre. `table` is an atlas's."""
+    mappings = materials[:, MAPPING:TINT].reshape(-1, 2, 3).copy()
+    mappings[..., 2] += np.ceil(np.abs(mappings).sum(-1))  # `fetch` rounds positive numbers only
+    gradients = mappings[..., :2] @ planes[:, 6:12].reshape(-1, 2, 3)
+    sides = 1 << table[materials[:, TEXTURE].astype(int), 1]
+    return mappings.reshape(-1, 6), (np.sqrt(np.linalg.norm(gradients, axis=-1).prod(-1)) * sides).astype(np.float32)
+
+
 @dataclass
 class Scene:
     """What a renderer draws. Build it whole with `add` and `light` before drawing or labelling it."""
