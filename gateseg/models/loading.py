@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Sampler
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, resize, size_of
+from gateseg.data.hidden import maybe_hidden
 from gateseg.data.scoring import labelled_lines
 from gateseg.data.store import Dataset, spread
 from gateseg.geometry.edges import Labels
@@ -37,13 +38,13 @@ class Examples(torch.utils.data.Dataset):
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
         index, seed = draw
         sample = self.dataset[index]
-        image, edges = (
-            resize(sample.image, self.size),
-            rescale_points((sample.labels or Labels()).edges, size_of(sample.image), self.size),
-        )
+        labels, frame = sample.labels or Labels(), size_of(sample.image)
+        image, edges = resize(sample.image, self.size), rescale_points(labels.edges, frame, self.size)
         valid: np.ndarray = np.ones(image.shape[:2], np.uint8)
         if sample.valid is not None:
             valid = cv2.resize(sample.valid.astype(np.uint8), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        if not self.with_truth:
+            valid[maybe_hidden(labels, frame, self.size)] = 0
         if seed is not None:
             rng = Random(seed)
             transform = random_window(rng, edges, self.size, self.window)

@@ -1,5 +1,6 @@
 import os
 import pickle
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -112,6 +113,18 @@ def test_invalid_pixels_carry_no_loss():
     valid[..., 2:] = 0
     edge_loss(logits, torch.eye(4)[None, None], valid).backward()
     assert ((logits.grad != 0) == valid.bool()).all()
+
+
+def test_sides_labelled_behind_a_nearer_gates_frame_carry_no_loss(tmp_path):
+    square = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
+    labels = labels_from_corners([square * [80, 40] + [40, 100], square * 100 + [100, 60]], (256, 256))
+    posed = replace(labels, poses=np.zeros_like(labels.poses))
+    dataset = stored(tmp_path, [Sample(np.zeros((256, 256, 3), np.uint8), kind) for kind in (labels, posed)])
+    clicked, rendered = (Examples(dataset, (256, 256), (256, 256))[index, None]["valid"][0] for index in (0, 1))
+    # Along the far gate's top: in the open, behind the near gate's frame, on its edge, and inside its opening
+    assert clicked[50, [30, 42, 50, 56]].tolist() == [1, 0, 1, 1]
+    assert clicked[60, 42] == 1  # the rest of that frame is still background
+    assert rendered.all()
 
 
 def test_only_complete_labels_teach_that_there_is_no_gate():
