@@ -1,0 +1,152 @@
+"""What each source of data, and each group of randomisation, adds on real frames.
+
+`groups` trains a short start with every group off, so that its weights have seen none, and continues it equally for
+each row. `venue` continues a built detector, with and without frames of the venue. Each run prints a line of JSON.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from gateseg import Detector
+from gateseg.data.generate import generate
+from gateseg.data.recipe import Recipe
+from gateseg.deploy.onnx_export import export_onnx
+from gateseg.models import loading
+from gateseg.models.training import train
+from gateseg.pipeline.evaluate import evaluate_path
+from gateseg.render import gate_looks, halls
+from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
+
+COMPOSITES = 2000  # of each run
+ADDED_SHARE = 0.15  # of the draws, for a source that is added to them
+TWINS = 200
+
+
+def without_dressing(recipe: Recipe) -> list[Any]:
+    """Gates as the recipe gives them: one depth, walls of their own colour, no boards, nothing behind."""
+    add_gate, walls = halls.add_gate, gate_looks._walls
+    return [
+        patch.object(halls, "add_gate", lambda *args: add_gate(*args[:-1], replace(args[-1], gate=recipe.gates[0]))),
+        patch.object(halls, "add_backing", lambda *_: None),
+        patch.object(gate_looks, "_walls", lambda *args: walls(*args[:-1], "same")),
+        patch.object(gate_looks, "_boards", lambda *_: ([], [])),
+    ]
+
+
+def without_distractors(recipe: Recipe) -> list[Any]:
+    """Empty halls."""
+    kinds = "card", "girder", "bar", "lamp", "crate", "sign", "grid", "rafters"
+    return [patch.object(halls._Decorator, kind, lambda _: None) for kind in kinds]
+
+
+def without_lighting(recipe: Recipe) -> list[Any]:
+    """Even white light on everything."""
+    cover = halls._Decorator.cover
+
+    def plain(decorator: Any, width: float, height: float, photo_share: float, brightness: float) -> Any:
+        look = cover(decorator, width, height, photo_share, 1.0)
+        is_photo = look[TEXTURE] in decorator.wardrobe.photos
+        return material(int(look[TEXTURE]), mapping=look[MAPPING:TINT]) if is_photo else look
+
+    return [
+        patch.object(halls, "Scene", lambda atlas, ambient: Scene(atlas)),
+        patch.object(Scene, "light", lambda *_: None),
+        patch.object(halls._Decorator, "cover", plain),
+        patch.object(gate_looks, "_printed", lambda rng, texture, mirrored=False: material(texture)),
+    ]
+
+
+def without_video_chain(recipe: Recipe) -> list[Any]:
+    """Pictures as they were rendered, but for the crop."""
+    chain = loading.video_chain()
+    chain.transforms = []
+    return [patch.object(loading, "video_chain", lambda: chain), patch.object(loading, "vary_colour", lambda x: x)]
+
+
+def added(kind: str, count: int, **keys: Any) -> list[str]:
+    """Return the setting that adds a source."""
+    weight = round(ADDED_SHARE / (1 - ADDED_SHARE) * COMPOSITES / count, 2)
+    return [f"sources.{kind}={json.dumps({'count': count, 'weight': weight, **keys}, default=str)}"]
+
+
+Switch = Callable[[Recipe], list[Any]]
+PROCEDURAL = ["sources.composites.backgrounds=null"]
+SWITCHES = [without_dressing, without_distractors, without_lighting, without_video_chain]
+GROUPS: dict[str, tuple[list[str], list[Switch]]] = {
+    "everything": ([], []),
+    "nothing": (PROCEDURAL, SWITCHES),
+    "without_photographs": (PROCEDURAL, []),
+    **{switch.__name__: ([], [switch]) for switch in SWITCHES},
+    "with_random_designs": (["random_gates=true"], []),
+    "with_twins": (added("twins", TWINS), []),
+}
+
+
+def run(
+    args: argparse.Namespace, name: str, start: str | Path, settings: list[str], switches: Sequence[Switch] = ()
+) -> Path:
+    """Generate, train and score one row, or take what an earlier call left of it. Return its checkpoint."""
+    seed = 100 if name == "start" else args.seed
+    out = args.out / f"{name}-{seed}"
+    recipe = Recipe.load(args.recipe, [f"sources.composites.count={COMPOSITES}", f"seed={seed}", *settings])
+    options = {
+        "out": out,
+        "seed_everything": seed,
+        "model.weights": start,
+        "model.learning_rate": 0.002 if args.part == "venue" else 0.008,
+        "trainer.max_steps": args.steps,
+        "trainer.limit_val_batches": 0,
+        "data.workers": 0,  # the patches hold in this process only
+    }
+    with ExitStack() as stack:
+        for change in (change for switch in switches for change in switch(recipe)):
+            stack.enter_context(change)
+        dataset = generate(recipe, out / "dataset", workers=1).folder
+        checkpoint = train([str(dataset), *(f"--{key}={value}" for key, value in options.items())], finished_ok=True)
+    if name != "start":
+        export_onnx(checkpoint, out / "detector.onnx")
+        detector = Detector(out / "detector.onnx")
+        scores = [evaluate_path(detector, Path(path), float(tolerance))["sets"][0] for path, tolerance in args.eval]
+        print(json.dumps({"run": name, "seed": seed, "scores": scores}), flush=True)
+    return checkpoint
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["groups", "venue"])
+    parser.add_argument("recipe", help="of one gate, as `gateseg init` writes it with --backgrounds")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--eval", nargs=2, action="append", required=True, metavar=("FRAMES", "TOLERANCE"))
+    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rows", nargs="+", help="run only these")
+    parser.add_argument("--built", type=Path, help="venue: the folder of the recipe's build")
+    parser.add_argument("--labelled", type=Path, help="venue: a folder of JPEG frames with a corners.csv")
+    parser.add_argument("--unlabelled", type=Path, help="venue: a folder of JPEG frames")
+    args = parser.parse_args()
+    if args.part == "groups":
+        start, rows = run(args, "start", "random", PROCEDURAL, SWITCHES), GROUPS
+    elif args.built and args.labelled and args.unlabelled:
+        labelled, unlabelled = (len(list(folder.glob("*.jpg"))) for folder in (args.labelled, args.unlabelled))
+        start, model = args.built / "detector.ckpt", args.built / "detector.onnx"
+        rows = {
+            "control": ([], []),
+            "labelled": (added("recordings", labelled, inputs=[args.labelled]), []),
+            "self_labelled": (added("self-labelled", unlabelled, inputs=[args.unlabelled], model=model), []),
+        }
+    else:
+        parser.error("venue needs --built, --labelled and --unlabelled")
+    if unknown := set(args.rows or ()) - rows.keys():
+        parser.error(f"no such row: {', '.join(sorted(unknown))}. The rows are {', '.join(rows)}")
+    for name in args.rows or rows:
+        run(args, name, start, *rows[name])
+
+
+if __name__ == "__main__":
+    main()
