@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -165,7 +166,7 @@ def evaluate(
 
 @app.command()
 def predict(
-    source: Annotated[Path, typer.Argument(help="An image, a folder of them, or a video.")],
+    source: Annotated[str, typer.Argument(help="An image, a folder, a video, /dev/videoN, udp://, rtsp:// or .sdp.")],
     out: Annotated[Path | None, typer.Option(help="Output folder. The default is SOURCE-gates, here.")] = None,
     stream: Annotated[bool, typer.Option("--stream", help="Print each frame's gates at once, as a JSON line.")] = False,
     model: Model = None,
@@ -177,19 +178,25 @@ def predict(
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
     overlays: Annotated[bool, typer.Option(help="Also draw the masks on the frames.")] = True,
+    patience: Annotated[float, typer.Option(min=0.1, help="Seconds without a frame that end a live source.")] = 10,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Write each frame's mask, gates and overlay."""
     from gateseg.pipeline.predict import predict
+    from gateseg.runtime.console import stop_signal
     from gateseg.runtime.detector import Detector
+    from gateseg.runtime.live import LiveFrames, is_live
+    from gateseg.runtime.video import Frames
 
     if not out and (prelabels or not stream):
-        out = Path(f"{source.resolve().stem}-gates")
+        out = Path("live-gates" if is_live(source) else f"{Path(source).resolve().stem}-gates")
     if opening and not camera:
         raise InputError("--opening is for poses, which also need a calibration. Give one with --camera.")
     size = parse_size(opening, "--opening") if opening else None
     detector = Detector(model, load_camera(camera, camera_name, camera_size), size)
-    result = predict(source, out, detector, overlays, prelabels, overwrite, sys.stdout if stream else None)
+    with stop_signal() if is_live(source) else nullcontext() as stop:  # Ctrl-C is how a live source ends
+        frames = LiveFrames(source, stop, patience) if stop else Frames(Path(source))
+        result = predict(frames, out, detector, overlays, prelabels, overwrite, sys.stdout if stream else None)
     if not stream:
         show(result, json, "{gates} gates in {frames} frames: {out}".format_map)

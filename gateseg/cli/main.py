@@ -6,14 +6,16 @@ from typing import Annotated
 
 import typer
 
-from gateseg.cli import calibrate, data, deploy, detector, exchange
+from gateseg.cli import calibrate, data, deploy, detector, exchange, fly
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
+from gateseg.core.extras import not_installed
 
 app = commands("From a photo of a racing gate to a trained, exported and timed gate detector.")
 app.add_typer(detector.app)
 app.add_typer(deploy.app)
 app.add_typer(calibrate.app)
+app.add_typer(fly.app)
 data.app.add_typer(exchange.app)
 app.add_typer(data.app, name="data")
 
@@ -49,4 +51,7 @@ def main(args: list[str] | None = None) -> None:
         app(args, prog_name="gateseg")
     except (InputError, OSError) as error:
         print(f"gateseg: {error}", file=sys.stderr)
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        print(f"gateseg: {not_installed(error)}", file=sys.stderr)
         sys.exit(2)

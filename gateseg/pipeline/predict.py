@@ -1,8 +1,9 @@
-"""Masks, gates and overlays for an image, a folder or a video."""
+"""Masks, gates and overlays for an image, a folder, a video, a camera or a stream."""
 
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,6 +17,7 @@ from gateseg.core.progress import track
 from gateseg.data.preview import paint
 from gateseg.pipeline.prelabels import prelabel_writer
 from gateseg.runtime.detector import Detection, Detector
+from gateseg.runtime.live import LiveFrames
 from gateseg.runtime.video import Frame, Frames, video_writer
 
 MASKS, GATES, OVERLAYS, VIDEO, PRELABELS = "masks", "gates.jsonl", "overlays", "overlay.mp4", "prelabels"
@@ -25,7 +27,7 @@ Writer = Callable[[Frame, Detection], object]
 
 
 def predict(
-    source: Path,
+    frames: Frames | LiveFrames,
     out: Path | None,
     detector: Detector,
     overlays: bool = True,
@@ -34,10 +36,9 @@ def predict(
     stream: TextIO | None = None,
 ) -> dict[str, Any]:
     """Detect in every frame, writing the results to `out` and each frame's line of `gates.jsonl` to `stream`."""
-    frames = Frames(source)
     # Pre-labels may have been corrected since, so they go only when new ones are asked for.
     results = [out / name for name in (MASKS, GATES, OVERLAYS, VIDEO, *[PRELABELS] * prelabels)] if out else []
-    keep_inputs([source, *frames.paths], results)
+    keep_inputs([frames.source, *frames.paths], results)
     protect(results, overwrite)
     count = gates = 0
     with ExitStack() as stack:
@@ -46,10 +47,10 @@ def predict(
             try:
                 detection = detector(frame.rgb, frame.time)
             except InputError as error:
-                raise InputError(f"{source}: {frame.name}: {error}") from None
+                raise InputError(f"{frames.source}: {frame.name}: {error}") from None
             if out and not count:  # only now that there is something to replace them with
                 remove(results)
-                writers += _file_writers(stack, out, frames, overlays, prelabels)
+                writers += _file_writers(stack, out, frames.rate, overlays, prelabels)
             for write in writers:
                 write(frame, detection)
             count, gates = count + 1, gates + len(detection.gates)
@@ -65,14 +66,14 @@ def _line_writer(file: TextIO) -> Writer:
     return write
 
 
-def _file_writers(stack: ExitStack, out: Path, frames: Frames, overlays: bool, prelabels: bool) -> list[Writer]:
+def _file_writers(stack: ExitStack, out: Path, rate: Fraction | None, overlays: bool, prelabels: bool) -> list[Writer]:
     lines = stack.enter_context(stack.enter_context(atomic(out / GATES)).open("w"))
     writers = [
         _line_writer(lines),
         lambda frame, found: save_image(out / MASKS / f"{frame.name}.png", to_bytes(found.mask)),
     ]
-    if overlays and frames.rate:
-        add = stack.enter_context(video_writer(out / VIDEO, frames.rate))
+    if overlays and rate:
+        add = stack.enter_context(video_writer(out / VIDEO, rate))
         writers.append(lambda frame, found: add(overlay(frame.rgb, found)))
     elif overlays:
         writers.append(lambda frame, found: save_image(out / OVERLAYS / f"{frame.name}.jpg", overlay(frame.rgb, found)))

@@ -1,0 +1,60 @@
+"""The command that flies."""
+
+import math
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gateseg.cli.options import CameraFile, CameraName, CameraSize, Json, Model, Overwrite, commands, load_camera, show
+
+app = commands("")
+
+
+def _describe(result: dict[str, Any]) -> str:
+    lines = [
+        "{frames} frames and {steps} steps at {rate_hz} Hz, {steps_flown} of them engaged; {ending}".format_map(result),
+        "Age of the frame at each command: p50 {p50} ms, p99 {p99} ms".format_map(result["frame_age_ms"]),
+        *(f"Failsafe: {cause}" for cause in result["failsafes"]),
+        f"Log: {result['log']}" + f" ({result['log_dropped']} messages dropped)" * bool(result["log_dropped"]),
+    ]
+    return "\n".join(lines)
+
+
+@app.command()
+def fly(
+    video: Annotated[str | None, typer.Option(help="/dev/videoN, udp://, rtsp://, an .sdp file or a video.")] = None,
+    mocap: Annotated[str | None, typer.Option(help="MAVLink poses instead of video, as udpin:HOST:PORT.")] = None,
+    model: Model = None,
+    policy: Annotated[str | None, typer.Option(help="A policy file, or a bundled track's name.")] = None,
+    link: Annotated[
+        str | None, typer.Option(help="mavlink:, crsf: or msp:, and a port. Without one, nothing is sent.")
+    ] = None,
+    drone: Annotated[Path | None, typer.Option(help="A file with the drone's thrust map, tilt and rates.")] = None,
+    airframe: Annotated[str | None, typer.Option(help="The drone's airframe file.")] = None,
+    camera: CameraFile = None,
+    camera_name: CameraName = None,
+    camera_size: CameraSize = None,
+    timeout: Annotated[
+        float, typer.Option(min=0.03, max=10, help="Seconds without a moving picture or a command to the failsafe.")
+    ] = 0.08,
+    no_gate_timeout: Annotated[float, typer.Option(min=0.03, max=600, help="Seconds without a gate to it.")] = 1.0,
+    seconds: Annotated[float | None, typer.Option(min=0.1, help="Stop after this long.")] = None,
+    log: Annotated[Path | None, typer.Option(help="The flight log. The default is flight-<time>.mcap, here.")] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Fly a policy on live video. Read docs/flying.md before giving it a link."""
+    from gateseg.pipeline.fly import Plan, fly
+    from gateseg.runtime.detector import Detector
+    from gateseg.runtime.failsafe import Limits
+    from gateseg.runtime.pilot import Pilot
+
+    pilot = Pilot(Detector(model, load_camera(camera, camera_name, camera_size)), policy)
+    log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
+    plan = Plan(log, video, mocap, link, airframe, drone, Limits(timeout, no_gate_timeout), seconds or math.inf)
+    result = fly(pilot, plan, overwrite)
+    show(result, json, _describe)
+    if link and result["failsafes"]:
+        raise typer.Exit(1)

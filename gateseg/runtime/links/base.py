@@ -1,0 +1,32 @@
+"""What the failsafe needs of a link."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gateseg.runtime.pilot import Command
+
+ANSWER_SECONDS = 3.0  # for a flight controller to answer, before the flight
+NEUTRAL_SECONDS = 0.2  # of repeats before a link goes silent, in case some are lost
+LOST = "the flight controller is silent"
+
+
+class Link:
+    """No link: nothing is sent. Real ones override the methods, none of which may wait."""
+
+    switch: bool | None = None
+    """Whether the flight controller is taking its commands from this link; `None` if it cannot say."""
+    automatic = True
+    """Whether the policy may engage with nobody's word."""
+
+    def poll(self, now: float) -> str | None:
+        """Read from the flight controller, and return any reason not to fly."""
+        return None
+
+    def standby(self) -> None:
+        """Send something harmless to switch over to."""
+
+    def send(self, command: "Command") -> None:
+        """Send the policy's command."""
+
+    def safe(self, seconds: float) -> None:
+        """Keep to the safe state, which began this long ago."""

@@ -1,0 +1,126 @@
+"""MAVLink body rates, for PX4's Offboard mode and ArduPilot Copter's Guided mode."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from gateseg.core.errors import InputError
+from gateseg.core.extras import require
+from gateseg.runtime.links.base import ANSWER_SECONDS, LOST, NEUTRAL_SECONDS, Link
+from gateseg.runtime.links.drone import Drone
+from gateseg.runtime.links.ports import Port
+from gateseg.runtime.pilot import Command
+from gateseg.runtime.policy import GRAVITY
+
+ARDUPILOT, PX4, ARMED = 3, 12, 128
+MULTIROTORS = {2, 13, 14}  # of MAV_TYPE: on other vehicles, ArduPilot numbers its modes differently
+HEARTBEAT, ATTITUDE, SET_MESSAGE_INTERVAL, REPORT_MICROSECONDS = 0, 30, 511, 50_000
+ONBOARD_CONTROLLER, NO_AUTOPILOT, ACTIVE, ONBOARD_COMPUTER = 18, 8, 4, 191
+USE_RATES, USE_ATTITUDE = 128, 7  # each masks out the other
+OFFBOARD, GUIDED, THRUST_AS_THRUST = 6, (4, 20), 8
+LONGEST_TIMEOUT = 0.5  # for which a killed process's last command may be flown
+
+
+def open_codec(port: Port) -> Any:
+    """Return pymavlink's MAVLink 2 encoder and parser for a port. Its own ports would hide a failed write."""
+    codec = require("pymavlink.dialects.v20.common", "flight").MAVLink(port, 1, ONBOARD_COMPUTER)
+    codec.robust_parsing = True
+    return codec
+
+
+class MavlinkLink(Link):
+    """Its safe state levels the drone and then goes silent, which leaves it to the autopilot's own failsafe."""
+
+    automatic = False
+
+    def __init__(self, port: Port, drone: Drone) -> None:
+        """Find the autopilot, and refuse one that would misread thrust or be slow to notice silence."""
+        self.port, self.drone, self.codec = port, drone, open_codec(port)
+        self._target: tuple[int, int] | None = None
+        self._parameters: dict[str, float] = {}
+        self._yaw: float | None = None
+        self._started, self._heard, self._beat = time.monotonic(), -math.inf, -math.inf
+        self._px4 = self._armed = self._streaming = False
+        self._await("heartbeat from a PX4 or ArduPilot multirotor", lambda: self._target is not None, lambda: None)
+        assert self._target
+        self.codec.srcSystem = self._target[0]
+        timeout = "COM_OF_LOSS_T" if self._px4 else "GUID_TIMEOUT"
+        if not self._parameter(timeout) <= LONGEST_TIMEOUT:
+            raise InputError(
+                f"{port.name}: {timeout} is {self._parameters[timeout]:g} s, for which the drone would fly on if "
+                f"this computer failed. Set it to 0.2, or at most {LONGEST_TIMEOUT}."
+            )
+        if not self._px4 and not int(self._parameter("GUID_OPTIONS")) & THRUST_AS_THRUST:
+            raise InputError(f"{port.name}: ArduPilot would take thrust for a climb rate. Add 8 to GUID_OPTIONS.")
+        self._ask_for_reports()
+        self._await("ATTITUDE message", lambda: self._yaw is not None, self._ask_for_reports)
+
+    def _await(self, what: str, arrived: Callable[[], bool], ask: Callable[[], object]) -> None:
+        start, asked = time.monotonic(), -math.inf
+        while not arrived():
+            now = time.monotonic()
+            if now - start > ANSWER_SECONDS:
+                raise InputError(f"{self.port.name}: no {what} came. Check the address or baud rate, and the power.")
+            if now - asked > 0.5:
+                asked = now
+                ask()
+            self.poll(now)
+            time.sleep(0.002)
+
+    def _parameter(self, name: str) -> float:
+        def ask() -> None:
+            self.codec.param_request_read_send(*self._target or (), name.encode(), -1)
+
+        self._await(f"value of {name}", lambda: name in self._parameters, ask)
+        return self._parameters[name]
+
+    def _ask_for_reports(self) -> None:
+        """At the usual one heartbeat a second, the pilot's switch would be seen late."""
+        for message in HEARTBEAT, ATTITUDE:
+            arguments = message, REPORT_MICROSECONDS, 0, 0, 0, 0, 0
+            self.codec.command_long_send(*self._target or (), SET_MESSAGE_INTERVAL, 0, *arguments)
+
+    def poll(self, now: float) -> str | None:
+        for message in self.codec.parse_buffer(self.port.read()) or ():
+            self._read(message, now)
+        if now - self._beat >= 1:
+            self._beat = now
+            self.codec.heartbeat_send(ONBOARD_CONTROLLER, NO_AUTOPILOT, 0, 0, ACTIVE)
+        if now - self._heard > self.drone.link_timeout:
+            return LOST
+        return None if self._armed else "the drone is not armed"
+
+    def _read(self, message: Any, now: float) -> None:
+        kind, sender = message.get_type(), (message.get_srcSystem(), message.get_srcComponent())
+        if kind == "HEARTBEAT" and message.autopilot in (PX4, ARDUPILOT) and message.type in MULTIROTORS:
+            self._target = self._target or sender
+        if sender != self._target:
+            return
+        if kind == "HEARTBEAT":
+            self._px4, self._armed = message.autopilot == PX4, bool(message.base_mode & ARMED)
+            self.switch = message.custom_mode >> 16 & 0xFF == OFFBOARD if self._px4 else message.custom_mode in GUIDED
+        elif kind == "ATTITUDE" and math.isfinite(message.yaw):
+            self._yaw, self._heard = message.yaw, now
+        elif kind == "PARAM_VALUE":
+            self._parameters[message.param_id] = message.param_value
+
+    def standby(self) -> None:
+        # PX4 enters Offboard only while setpoints are coming. Disarmed they ask for no thrust, lest it arm into them.
+        half = (self._yaw or 0) / 2
+        throttle = self.drone.throttle(GRAVITY) * self._armed
+        self._set_target(USE_ATTITUDE, [math.cos(half), 0, 0, math.sin(half)], 0, 0, 0, throttle)
+
+    def send(self, command: Command) -> None:
+        roll, pitch, yaw = command.body_rates  # MAVLink's axes are forward, right and down
+        self._set_target(USE_RATES, [1, 0, 0, 0], roll, -pitch, -yaw, self.drone.throttle(command.thrust))
+
+    def safe(self, seconds: float) -> None:
+        # A drone that was in Guided mode from the start is following somebody else.
+        self._streaming &= bool(self.switch) and seconds < NEUTRAL_SECONDS
+        if self._streaming:
+            self.standby()
+
+    def _set_target(self, mask: int, attitude: list[float], *rates_and_throttle: float) -> None:
+        self._streaming, milliseconds = True, round(1000 * (time.monotonic() - self._started))
+        self.codec.set_attitude_target_send(milliseconds, *self._target or (), mask, attitude, *rates_and_throttle)

@@ -1,0 +1,243 @@
+"""Stand-ins for flight controllers and a video transmitter. They decode by the specifications, not with gateseg."""
+
+import math
+import os
+import pty
+import select
+import socket
+import struct
+import time
+import tty
+from contextlib import suppress
+from fractions import Fraction
+from threading import Event, Thread
+from typing import NamedTuple
+
+import av
+import cv2
+import numpy as np
+from fastcrc import crc8
+from pymavlink.dialects.v20 import common
+
+DRONE = {
+    "thrust_map": [[0.05, 0], [0.25, 8], [0.3, 9.81], [0.7, 30]],
+    "camera_tilt_deg": 30,
+    "rates": {"center": 70, "max": 670, "expo": 0},
+}
+
+
+class Heard(NamedTuple):
+    time: float
+    kind: str  # "policy", "standby" or "safe"
+    values: tuple
+
+
+def sticks_kind(roll, pitch, throttle, yaw):
+    centred = roll == pitch == yaw == 1500
+    return {1300: "standby", 1250: "safe"}.get(round(throttle), "policy") if centred else "policy"
+
+
+class Controller:
+    """Also a port, for a link in the same process."""
+
+    name, switch, armed, silent = "stand-in", False, True, False
+
+    def __init__(self):
+        self.heard, self.clock, self.inbox, self.outbox = [], time.monotonic, b"", b""
+
+    def read(self):
+        replies, self.outbox = self.outbox, b""
+        return b"" if self.silent else replies
+
+    def note(self, kind, *values):
+        self.heard.append(Heard(self.clock(), kind, values))
+
+
+class Handset(Controller):
+    def write(self, data):
+        self.inbox += data
+        while len(self.inbox) >= 26:
+            frame, self.inbox = self.inbox[:26], self.inbox[26:]
+            assert frame[:3] == b"\xc8\x18\x16" and crc8.dvb_s2(frame[2:25]) == frame[25]
+            bits = np.unpackbits(np.frombuffer(frame[3:25], np.uint8), bitorder="little").reshape(16, 11)
+            channels = ((bits @ 2 ** np.arange(11) - 992) * 5 / 8 + 1500).tolist()
+            assert max(channels[4:]) < 1000
+            self.note(sticks_kind(*channels[:4]), *channels[:4])
+
+
+class Betaflight(Controller):
+    def __init__(self):
+        super().__init__()
+        self.angle, self.modes = False, [0, 1, *range(100, 131), 50]  # the override is on the second page
+        self.replies = {
+            34: bytes([0, 0, 32, 48, 50, 1, 32, 48, 0, 0, 0, 0]),
+            36: struct.pack("<I", 1 << 3),
+            64: bytes([0, 1, 3, 2, 4, 5, 6, 7]),
+            111: struct.pack("<8BH6B3HB", 7, 0, 67, 67, 67, 0, 50, 0, 0, 0, 7, 7, 0, 0, 100, 1998, 1998, 1998, 3),
+            125: bytes(5),
+            200: b"",
+        }
+
+    def write(self, data):
+        self.inbox += data
+        while len(self.inbox) >= 6 and len(self.inbox) >= (size := 6 + self.inbox[3]):
+            frame, self.inbox = self.inbox[:size], self.inbox[size:]
+            assert frame[:3] == b"$M<" and np.bitwise_xor.reduce(list(frame[3:-1])) == frame[-1]
+            code, payload = frame[4], frame[5:-1]
+            if code == 200:
+                self.note(sticks_kind(*(channels := struct.unpack("<4H", payload))), *channels)
+            if code == 101:
+                reply = struct.pack("<3HIB2HBB", 125, 0, 35, self.armed | self.angle << 1, 0, 9, 0, 1, self.switch << 1)
+            else:
+                reply = bytes(self.modes[32 * payload[0] :][:32]) if code == 119 else self.replies[code]
+            body = bytes([len(reply), code]) + reply
+            self.outbox += b"$M>" + body + bytes([np.bitwise_xor.reduce(list(body))])
+
+
+class Px4(Controller):
+    autopilot, modes, yaw = common.MAV_AUTOPILOT_PX4, (3 << 16, 6 << 16), 1.0
+
+    def __init__(self):
+        super().__init__()
+        self.parameters = {"COM_OF_LOSS_T": 0.2, "GUID_TIMEOUT": 0.2, "GUID_OPTIONS": 8}
+        self.codec, self.reported = common.MAVLink(None, 7, 1), -math.inf
+
+    def read(self):
+        if self.clock() - self.reported > 0.02:
+            self.reported, codec = self.clock(), self.codec
+            beat = codec.heartbeat_encode(2, self.autopilot, 1 | self.armed << 7, self.modes[self.switch], 4)
+            self.outbox += beat.pack(codec) + codec.attitude_encode(0, 0, 0, self.yaw, 0, 0, 0).pack(codec)
+        return super().read()
+
+    def write(self, data):
+        for m in self.codec.parse_buffer(data) or ():
+            if m.get_type() == "SET_ATTITUDE_TARGET":
+                assert (m.target_system, m.target_component) == (7, 1)
+                rates = m.body_roll_rate, m.body_pitch_rate, m.body_yaw_rate
+                self.note({128: "policy", 7: "standby"}[m.type_mask], *rates, m.thrust, *m.q)
+            elif m.get_type() == "PARAM_REQUEST_READ":
+                value = self.codec.param_value_encode(m.param_id.encode(), self.parameters[m.param_id], 9, 1, 0)
+                self.outbox += value.pack(self.codec)
+            else:  # nothing that could arm it, or change its mode
+                assert m.get_type() == "HEARTBEAT" or m.command == common.MAV_CMD_SET_MESSAGE_INTERVAL
+
+
+class ArduCopter(Px4):
+    autopilot, modes = common.MAV_AUTOPILOT_ARDUPILOTMEGA, (5, 4)
+
+
+CONTROLLERS = {"px4": Px4, "ardupilot": ArduCopter, "crsf": Handset, "msp": Betaflight}
+
+
+class Running:
+    """Calls `turn` in a thread until it is closed, and then raises what that raised."""
+
+    def start(self):
+        self.stop, self.error = Event(), None
+        self.thread = Thread(target=self._run, daemon=True)
+        self.thread.start()
+
+    def _run(self):
+        try:
+            while not self.stop.is_set():
+                self.turn()
+        except Exception as error:
+            self.error = error
+
+    def close(self):
+        self.stop.set()
+        self.thread.join()
+        if self.error:
+            raise self.error
+
+
+class Cable(Running):
+    """Puts a controller on a loopback UDP port, or on a pseudo-terminal."""
+
+    def __init__(self, kind, serial=False):
+        self.controller, self.peer, self.serial = CONTROLLERS[kind](), None, serial or kind in ("crsf", "msp")
+        scheme = kind if kind in ("crsf", "msp") else "mavlink"
+        if self.serial:
+            ours, theirs = pty.openpty()
+            tty.setraw(theirs)
+            os.set_blocking(ours, False)
+            self.url, self.end, self.far = f"{scheme}:{os.ttyname(theirs)}", os.fdopen(ours, "r+b", 0), theirs
+        else:
+            self.end = socket.socket(type=socket.SOCK_DGRAM)
+            self.end.bind(("127.0.0.1", 0))
+            self.url = f"{scheme}:udpout:127.0.0.1:{self.end.getsockname()[1]}"
+        self.start()
+
+    def turn(self):
+        if select.select([self.end], [], [], 0.02)[0]:
+            data, self.peer = (self.end.read(4096), True) if self.serial else self.end.recvfrom(4096)
+            self.controller.write(data or b"")
+        if self.peer and (reply := self.controller.read()):
+            self.end.write(reply) if self.serial else self.end.sendto(reply, self.peer)
+
+    def close(self):
+        if not self.stop.is_set():
+            super().close()
+            self.end.close()
+            if self.serial:
+                os.close(self.far)
+
+
+def free_port():
+    """An even one, as RTP needs, below those that the system hands out."""
+    for port in np.random.default_rng().permutation(np.arange(20000, 32000, 2)).tolist():
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+def picture(index, size=(320, 180), gate=True):
+    """A swaying gate before a dim wall."""
+    wall = np.random.default_rng(0).integers(20, 110, (5, 9, 3), np.uint8)
+    image = cv2.resize(np.roll(cv2.resize(wall, (320, 180), interpolation=cv2.INTER_CUBIC), 6 * index, 1), size)
+    if gate:
+        scale, x = size[1] / 180, 110 + 30 * math.sin(index / 5)
+        corners = np.round(np.array([[x, 40], [x + 100, 140]]) * scale).astype(int).tolist()
+        cv2.rectangle(image, *corners, (255, 120, 20), round(14 * scale))
+    return image
+
+
+class Transmitter(Running):
+    """Sends H.264 on loopback, in MPEG-TS or RTP. Its attributes can be changed as it runs."""
+
+    def __init__(self, size=(320, 180), rate=30, rtp_port=None):
+        self.size, self.rate, self.on, self.frozen, self.gate = size, rate, True, False, True
+        self.format, self.port = "rtp" if rtp_port else "mpegts", rtp_port or free_port()
+        self.url = f"{'rtp' if rtp_port else 'udp'}://127.0.0.1:{self.port}"
+        self.container, self.index, self.began = None, 0, time.monotonic()
+        self.start()
+
+    def turn(self):
+        number = int((time.monotonic() - self.began) * self.rate) + 1
+        time.sleep(max(0, self.began + number / self.rate - time.monotonic()))
+        size = self.size
+        if self.container and (not self.on or size != (self.stream.width, self.stream.height)):
+            self.container = self.container.close()
+        if self.on:
+            if not self.container:
+                options = {"flush_packets": "1", "max_delay": "0"}
+                self.container = av.open(f"{self.url}?pkt_size=1316&localaddr=127.0.0.1", "w", self.format, options)
+                coding = {"preset": "ultrafast", "tune": "zerolatency", "g": "10", "x264-params": "repeat-headers=1"}
+                self.stream = self.container.add_stream("libx264", self.rate, coding, width=size[0], height=size[1])
+            self.index += not self.frozen
+            frame = av.VideoFrame.from_ndarray(picture(self.index, size, self.gate), "rgb24")
+            frame.pts, frame.time_base = number, Fraction(1, self.rate)
+            self.container.mux(self.stream.encode(frame))
+
+    def close(self):
+        super().close()
+        if self.container:
+            self.container.close()
+
+
+def wait_for(condition, what="", seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {what() if callable(what) else what}"
+        time.sleep(0.005)
+    return result

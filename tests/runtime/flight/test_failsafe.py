@@ -1,0 +1,130 @@
+"""The failsafe and the real links, on a clock of the test's own."""
+
+import time
+
+import numpy as np
+import pytest
+from standins import CONTROLLERS, DRONE
+
+from gateseg.runtime.failsafe import FLYING, READY, SAFE, Failsafe, Limits, Sight, Step
+from gateseg.runtime.flight import WATCH_SECONDS
+from gateseg.runtime.links.crsf import CrsfLink
+from gateseg.runtime.links.drone import Drone
+from gateseg.runtime.links.mavlink import MavlinkLink
+from gateseg.runtime.links.msp import MspLink
+from gateseg.runtime.pilot import Command
+
+GATE = np.pad(np.full((8, 8), 200, np.uint8), 38)
+SWITCHED = ["px4", "ardupilot", "msp"]
+
+
+class Bench:
+    def __init__(self, kind, **controller):
+        self.far, self.faults, self.ticks = CONTROLLERS[kind](), set(), 0
+        vars(self.far).update(controller)
+        link = {"crsf": CrsfLink, "msp": MspLink}.get(kind, MavlinkLink)(self.far, Drone(**DRONE))
+        self.now = self.frame = self.changed = time.monotonic()
+        self.far.clock = lambda: self.now
+        self.failsafe = Failsafe(link, Limits(), 0.02, self.now, lambda *_: None)
+
+    def run(self, seconds):
+        """Run with video at 31 Hz and the policy at 50, and return the kinds of message that were heard."""
+        start, failsafe = self.now, self.failsafe
+        for _ in range(round(seconds / WATCH_SECONDS)):
+            if self.ticks % 8 == 0 and "stale" not in self.faults:
+                self.frame, self.changed = self.now, self.changed if "frozen" in self.faults else self.now
+                if "hung" not in self.faults:
+                    failsafe.saw(Sight(GATE * ("no gate" not in self.faults), self.frame, self.changed))
+            if self.ticks % 5 == 0 and "not answering" not in self.faults:
+                command = Command(15, np.array([1, 2, np.nan if "not finite" in self.faults else 3]))
+                failsafe.stepped(Step(command, None, self.now, failsafe.state == READY), self.now)
+            if "error" in self.faults:
+                failsafe.failed("an error", self.now)
+            self.now, self.ticks = self.now + WATCH_SECONDS, self.ticks + 1
+            failsafe.update(self.now, self.frame)
+        return {heard.kind for heard in self.far.heard if heard.time > start}
+
+    def engage(self):
+        self.far.switch = True
+        if self.failsafe.link.switch is None:
+            self.failsafe.typed("go", self.now)
+        return self.run(0.1)
+
+    def fly(self):
+        assert self.run(0.1) == {"standby"} and "policy" in self.engage()
+        return self
+
+
+@pytest.mark.parametrize("kind", CONTROLLERS)
+@pytest.mark.parametrize("cause", ["stale", "frozen", "hung", "not answering", "not finite", "error", "no gate"])
+def test_each_fault_ends_in_the_safe_state_in_100_ms_and_stays_until_the_operator_acts(kind, cause):
+    bench = Bench(kind).fly()
+    bench.faults = {cause}
+    if cause == "no gate":
+        assert bench.run(0.96) == {"policy"}
+    bench.run(0.092)
+    assert bench.failsafe.state == SAFE and cause in bench.failsafe.reason
+    assert bench.far.heard[-1].kind == ("safe" if kind in ("crsf", "msp") else "standby")
+
+    bench.faults = set()
+    assert "policy" not in bench.run(0.22)
+    afterwards = {"safe"} if kind == "msp" else set()
+    for bench.far.switch in False, True, False:  # as PX4 would by itself, if setpoints came back
+        assert bench.run(0.1) == afterwards
+    bench.failsafe.typed(" Go\r", bench.now)
+    bench.fly()
+
+
+@pytest.mark.parametrize("kind", CONTROLLERS)
+def test_engaging_during_a_fault_does_not_fly_when_it_clears(kind):
+    bench = Bench(kind)
+    bench.faults = {"no gate"}
+    bench.run(0.1)
+    assert "policy" not in bench.engage()
+    bench.faults = set()
+    assert "policy" not in bench.run(0.5) and bench.failsafe.reason == "engaged while no gate is in view"
+
+
+@pytest.mark.parametrize("kind", CONTROLLERS)
+def test_no_run_of_enter_presses_engages_and_a_stall_is_a_fault(kind):
+    bench = Bench(kind).fly()
+    for _ in range(5):
+        bench.failsafe.typed("", bench.now)
+        assert "policy" not in bench.run(0.04)
+    bench = Bench(kind).fly()
+    bench.now, bench.ticks = bench.now + 0.1, 0
+    assert "policy" not in bench.run(0.1) and "stalling" in bench.failsafe.reason
+
+
+@pytest.mark.parametrize("kind", SWITCHED)
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [({"switch": False}, "taken back"), ({"armed": False}, "not armed"), ({"silent": True}, "silent")],
+)
+def test_the_flight_controller_ends_a_flight_too(kind, change, reason):
+    bench = Bench(kind).fly()
+    vars(bench.far).update(change)
+    bench.run(0.26 if "silent" in change else 0.05)
+    assert reason in bench.failsafe.reason
+    vars(bench.far).update(switch=True, armed=True, silent=False)
+    assert "policy" not in bench.run(0.1)
+    bench.failsafe.typed("go", bench.now)  # refused while the switch is on
+    assert "policy" not in bench.run(0.1) and bench.failsafe.state == SAFE
+
+
+@pytest.mark.parametrize("kind", SWITCHED)
+def test_a_switch_that_was_already_on_or_comes_before_arming_does_not_engage(kind):
+    assert Bench(kind, switch=True).run(0.3) == ({"safe"} if kind == "msp" else set())
+    bench = Bench(kind, armed=False)
+    bench.run(0.1)
+    bench.engage()
+    bench.far.armed = True
+    assert "policy" not in bench.run(0.3)
+
+
+def test_betaflight_in_angle_mode_is_never_sent_rates():
+    bench = Bench("msp").fly()
+    assert bench.failsafe.state == FLYING
+    bench.far.angle = True
+    bench.run(0.05)
+    assert bench.failsafe.reason == "ANGLE mode is on"
