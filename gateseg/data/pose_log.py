@@ -22,15 +22,25 @@ POSE_KINDS = (
     "tf2_msgs/msg/TFMessage",
 )
 TUM = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
+ROTORS = ("rotor1", "rotor2", "rotor3", "rotor4")
 _ANGLES = ("yaw", "pitch", "roll")
 _UNITS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "usec": 1e-6, "ns": 1e-9, "nsec": 1e-9}
-_UNITS |= {"m": 1, "cm": 1e-2, "mm": 1e-3, "rad": 1, "deg": math.pi / 180, "degrees": math.pi / 180}
+_UNITS |= {
+    "m": 1,
+    "cm": 1e-2,
+    "mm": 1e-3,
+    "rad": 1,
+    "deg": math.pi / 180,
+    "degrees": math.pi / 180,
+    "rpm": math.pi / 30,
+}
 # The column that each quantity is in, by its name with only letters and digits, from the surest name to the least
 _NAMES = {
     "time": [".*headerstamp", "(time)?stamp", "t|time|ts", "elapsedtime"],
     **{a: [f"(t|p|pos|drone|prsr|.*position|.*translation)?{a}", f"{a}pos(ition)?"] for a in "xyz"},
     **{f"q{a}": [f"(q|qrs|.*quat|.*quaternion|.*orientation|.*rotation){a}"] for a in "xyzw"},
     **{angle: [f"(drone)?{angle}"] for angle in _ANGLES},
+    **{rotor: [f"(rotor|motor|omega)(speed)?{rotor[-1]}"] for rotor in ROTORS},
 }
 _LOST = ("", "nan", "-nan", "na", "n/a", "null", "none")
 
@@ -42,11 +52,13 @@ class PoseLog:
     times: np.ndarray
     positions: np.ndarray
     rotations: Rotation
+    others: np.ndarray
+    """Any further columns."""
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, origin: str | Path) -> "PoseLog":
         """Take rows in TUM's order. Those in which the tracker had lost the body are left out."""
-        norms = np.linalg.norm(rows[:, 4:], axis=1)
+        norms = np.linalg.norm(rows[:, 4:8], axis=1)
         tracked = np.isfinite(rows).all(1) & (norms > 0)
         if (odd := np.flatnonzero(tracked & (np.abs(norms - 1) > 0.02))).size:
             raise InputError(
@@ -56,7 +68,7 @@ class PoseLog:
         rows = rows[tracked][np.unique(rows[tracked, 0], return_index=True)[1]]
         if len(rows) < 2:
             raise InputError(f"{origin}: fewer than 2 poses with different times. Check that it is the right log.")
-        return cls(rows[:, 0], rows[:, 1:4], Rotation.from_quat(rows[:, 4:]))
+        return cls(rows[:, 0], rows[:, 1:4], Rotation.from_quat(rows[:, 4:8]), rows[:, 8:])
 
     def covers(self, times: np.ndarray, longest_gap: float) -> np.ndarray:
         """Return which times have a pose on either side, no further apart than `longest_gap`."""
@@ -96,7 +108,7 @@ def _find_columns(cells: list[str]) -> dict[str, tuple[int, float | None]]:
     return columns
 
 
-def read_pose_file(path: Path) -> PoseLog:
+def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
     """Read TUM's 8 columns, or a table whose header names a time, a position, and a quaternion or three angles."""
     rows = read_rows(path)
     is_data = [2 * sum(to_number(cell) is not None for cell in cells) > len(cells) > 3 for _, cells in rows[:200]]
@@ -112,11 +124,12 @@ def read_pose_file(path: Path) -> PoseLog:
         columns = {quantity: (number, None) for number, quantity in enumerate(TUM)}
     else:
         columns = {}
-    wanted = (*TUM[:4], *_ANGLES) if "qw" not in columns and "yaw" in columns else TUM
+    has_angles = "qw" not in columns and "yaw" in columns
+    wanted = (*TUM[:4], *(_ANGLES if has_angles else TUM[4:]), *others)
     if missing := [quantity for quantity in wanted if quantity not in columns]:
         raise InputError(
             f"{path}: cannot tell which column is {', '.join(missing)}. "
-            f"Give it a header with {', '.join(TUM)} (or roll, pitch, yaw)."
+            f"Give it a header with {', '.join(TUM)} (or roll, pitch, yaw){', '.join(('', *others))}."
         )
     numbers = [columns[quantity][0] for quantity in wanted]
     kept = [(line, cells) for line, cells in rows if not cells[0].startswith("#") and cells not in headers]
@@ -124,13 +137,13 @@ def read_pose_file(path: Path) -> PoseLog:
     units = [columns[quantity][1] for quantity in wanted]
     units[0] = units[0] or epoch_unit(table[0, 0])
     table *= [unit or 1 for unit in units]
-    if wanted != TUM:
+    if has_angles:
         table = table[np.isfinite(table).all(1)]
-        if not all(units[4:]) and np.abs(table[:, 4:]).max(initial=0) > 2 * math.pi + 0.01:
+        if not all(units[4:7]) and np.abs(table[:, 4:7]).max(initial=0) > 2 * math.pi + 0.01:
             raise InputError(
                 f"{path}: its angles are too large for radians. For degrees, name the columns yaw_deg, ..."
             )
-        table = np.column_stack([table[:, :4], Rotation.from_euler("ZYX", table[:, 4:]).as_quat()])
+        table = np.column_stack([table[:, :4], Rotation.from_euler("ZYX", table[:, 4:7]).as_quat(), table[:, 7:]])
     return PoseLog.from_rows(table, path)
 
 

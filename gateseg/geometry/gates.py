@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from gateseg.core.bundled import locate
 from gateseg.core.config import ExistingPath, Lowercase, Settings, base_folder, load_settings, repeated
-from gateseg.geometry.faces import ELLIPSE, RECTANGLE, Face, box, face, place
+from gateseg.geometry.faces import ELLIPSE, RECTANGLE, Face, Triple, box, face, place
 from gateseg.geometry.pose import Pose
 
 Length = Annotated[float, Field(ge=0.001, le=100)]
@@ -104,20 +104,25 @@ class Gate(Settings):
             for (y, z), (next_y, next_z) in zip(ring, ring[1:] + ring[:1], strict=True)
         ]
 
-    def stand(self, height: float) -> list[Face]:
-        """Return the feet or pole that hold the opening's centre at this height above the floor."""
+    def legs(self, height: float) -> list[tuple[Triple, Triple]]:
+        """Return the low and high corner of each leg or pole that holds the opening's centre at this height."""
         left, _, right, bottom = self.bounds
         if self.support == "none" or height + bottom < 0.01:
             return []
         radius = min(self.depth / 2, min(self.border) / 2, 0.06)
-        legs = [0.0] if self.support == "pole" else [left - self.border[0] / 2, right + self.border[2] / 2]
+        places = [0.0] if self.support == "pole" else [left - self.border[0] / 2, right + self.border[2] / 2]
         # A round frame curves away above its feet, so these run up to its widest point.
         top = 0.0 if self.shape == "round" and self.support == "feet" else bottom
+        return [((-radius, y - radius, -height), (radius, y + radius, top)) for y in places]
+
+    def stand(self, height: float) -> list[Face]:
+        """Return the faces of the legs, and of the plates that they stand on."""
         half_x, half_y = 0.18 * self.opening[0], (0.15 if self.support == "pole" else 0.04) * self.opening[0]
         faces = []
-        for y in legs:
-            faces += box((-radius, y - radius, -height), (radius, y + radius, top))[:4]
-            faces += box((-half_x, y - half_y, -height), (half_x, y + half_y, min(0.04 - height, bottom)))[:5]
+        for low, high in self.legs(height):
+            y = (low[1] + high[1]) / 2
+            faces += box(low, high)[:4]
+            faces += box((-half_x, y - half_y, -height), (half_x, y + half_y, min(0.04 - height, self.bounds[3])))[:5]
         return faces
 
 

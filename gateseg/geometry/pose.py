@@ -71,6 +71,8 @@ class Shot:
 
 
 Vector = tuple[float, float, float]
+Axes = tuple[Vector, Vector, Vector]
+"""A frame's x, y and z axes in the world: the columns of its rotation."""
 
 
 @inlined
@@ -101,6 +103,36 @@ def along(a: Vector, b: Vector, amount: float) -> Vector:
 def minus(a: Vector, b: Vector) -> Vector:
     """Return a - b."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inlined
+def times(a: Vector, b: Vector) -> Vector:
+    """Return the products of the components."""
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@inlined
+def scaled(a: Vector, amount: float) -> Vector:
+    """Return amount * a."""
+    return amount * a[0], amount * a[1], amount * a[2]
+
+
+@inlined
+def norm(a: Vector) -> float:
+    """Return |a|."""
+    return math.sqrt(dot(a, a))
+
+
+@inlined
+def to_local(axes: Axes, vector: Vector) -> Vector:
+    """Express a world vector in a frame."""
+    return dot(axes[0], vector), dot(axes[1], vector), dot(axes[2], vector)
+
+
+@inlined
+def to_world(axes: Axes, vector: Vector) -> Vector:
+    """Express a frame's vector in the world."""
+    return along(along(scaled(axes[0], vector[0]), axes[1], vector[1]), axes[2], vector[2])
 
 
 @inlined

@@ -31,11 +31,17 @@ class Track(Settings):
     gates: Annotated[list[TrackGate], Field(min_length=1, max_length=1000)]
     cyclic: bool = True
     """Whether the first gate follows the last."""
+    start: tuple[float, float, float] | None = None
+    """Where the drone hovers before the race, facing the first gate. By default, 3.5 m straight in front of it."""
 
     @classmethod
     def load(cls, name: str | Path) -> "Track":
         """Read a track file or a bundled name."""
         return load_settings(cls, "track", name)
+
+    def starting_point(self) -> np.ndarray:
+        """Return the start, as given or by default."""
+        return np.array(self.start) if self.start else self.placed()[0].pose.apply(np.array([-3.5, 0, 0]))
 
     def placed(self) -> list[PlacedGate]:
         """Return the gates with their poses."""

@@ -1,0 +1,129 @@
+"""What a policy is trained for, and the conditions that it flies in."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gateseg.core.bundled import locate
+from gateseg.core.config import Lowercase, Settings, Span, validate
+from gateseg.core.errors import InputError
+from gateseg.geometry.camera import Camera
+from gateseg.geometry.tracks import Track
+from gateseg.sim.airframe import Airframe, AtLeastZero
+from gateseg.sim.collisions import clearance, in_gate_axes, pack_solids
+from gateseg.sim.residual import fit_to_bem, fit_to_log
+
+LONGEST_VIDEO_DELAY, LONGEST_COMMAND_DELAY = 0.2, 0.1
+LONGEST_LEG = 100.0
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Race(Settings):
+    """A track, a drone and its camera."""
+
+    track: Track
+    airframe: Airframe
+    camera: Camera
+    tilt_deg: Annotated[float, Field(ge=-30, le=80)] = 30.0
+    """Of the camera, upward."""
+    video_delay: Span = (0.025, 0.045)
+    """Seconds from a frame's exposure to its command. Each flight draws its own."""
+    command_delay: Span = (0.002, 0.012)
+    """Seconds from there to the flight controller."""
+    residual: list[list[float]]
+    """The augmented model's fitted weights."""
+
+    @classmethod
+    def load(
+        cls,
+        track: str | Path = "figure8",
+        airframe: str | Path = "kingfisher",
+        camera: Camera | str | Path = "fpv",
+        **settings: Any,
+    ) -> "Race":
+        """Read files or bundled names, check that the drone can fly the track, and fit its aerodynamics."""
+        course, drone = Track.load(track), Airframe.load(airframe)
+        if problem := _obstacle(course, drone.radius):
+            raise InputError(f"{locate('track', track)}: {problem}")
+        lens = camera if isinstance(camera, Camera) else Camera.load(camera)
+        residual = fit_to_log(drone, drone.flight_log) if drone.flight_log else fit_to_bem(drone)
+        given = {"track": course, "airframe": drone, "camera": lens, "residual": residual.tolist()}
+        race = validate(cls, given | settings, "the race's settings")
+        if race.video_delay[1] > LONGEST_VIDEO_DELAY or race.command_delay[1] > LONGEST_COMMAND_DELAY:
+            raise InputError(
+                f"the limits are {LONGEST_VIDEO_DELAY} s of video delay and {LONGEST_COMMAND_DELAY} s of command delay. "
+                "Give delays in seconds."
+            )
+        return race
+
+    def record(self) -> dict[str, Any]:
+        """Return the fields as a policy file stores them, which is without the paths of other files."""
+        pictures = {"front", "back"}
+        track = self.track.model_dump(mode="json", exclude={"gate": pictures, "gates": {"__all__": {"gate": pictures}}})
+        parts = {"track": track, "airframe": self.airframe.record(), "camera": asdict(self.camera)}
+        return self.model_dump(mode="json") | parts
+
+
+def _obstacle(track: Track, radius: float) -> str | None:
+    """Say what keeps a drone of this radius from flying a track, if anything does."""
+    gates, start = track.placed(), track.starting_point()
+    solids, still = pack_solids(gates), (0.0, 0.0, 0.0)
+    if track.cyclic and len(gates) < 2:
+        return "a lap needs at least two gates. Add one, or set 'cyclic: false'."
+    places = {f"gate {number}": gate.pose.position for number, gate in enumerate(gates, 1)}
+    for name, gate in zip(places, gates, strict=True):
+        if min(gate.gate.opening) < 2.5 * radius:
+            return (
+                f"{name}'s opening of {min(gate.gate.opening):g} m is too tight for a drone {2 * radius:.2f} m across."
+            )
+    route = [("the start", start), *places.items()]
+    for name, place in route:
+        if place[2] < 2 * radius:
+            return f"{name} is {place[2]:g} m high, too near the floor. z is up, and a gate's is its opening's centre."
+        for number in np.flatnonzero(np.linalg.norm(solids["centre"] - place, axis=1) < solids["radius"] + radius):
+            if clearance(solids[number], in_gate_axes(solids[number], still, tuple(place))) < radius:
+                return f"the frame of gate {number + 1} blocks {name}. Move one of them."
+    for (name, place), (following, goal) in zip(route, route[1:] + route[1:2] * track.cyclic, strict=False):
+        if not 2 * radius <= (leg := np.linalg.norm(goal - place)) <= LONGEST_LEG:
+            return f"{name} is {leg:.3g} m from {following}. Legs run from {2 * radius:.2f} to {LONGEST_LEG:g} m."
+    return None
+
+
+class Rewards(Settings):
+    """The weights of equation 4. The defaults are the paper's."""
+
+    progress: AtLeastZero = 0.5
+    perception: AtLeastZero = 0.025
+    action: AtLeastZero = 0.0005
+    smoothness: AtLeastZero = 0.0002
+    centring: AtLeastZero = 1.0
+    """A pass earns 1, less this for each metre from the gate's centre."""
+    crash: AtLeastZero = 4.0
+    finish: AtLeastZero = 10.0
+    """At the end of an acyclic track."""
+
+
+class Conditions(Settings):
+    """How flights start and end, and what disturbs them. The defaults are the paper's training conditions."""
+
+    physics: Annotated[Literal["augmented", "bem"], Lowercase] = "augmented"
+    rewards: Rewards = Rewards()
+    buffer_share: Share = 0.9
+    """Of flights, which start at a gate, from the initial-state buffer. The rest start at the start."""
+    laps: Annotated[int, Field(ge=0, le=1000)] = 0
+    """After which a flight is finished; 0 never finishes a cyclic track."""
+    seconds: Annotated[float, Field(gt=0)] = 30.0
+    """After which a flight is cut off."""
+    randomisation: Share = 1.0
+    """Scales the variation of the drone and of its starting state."""
+    gate_shift: Annotated[float, Field(ge=0, le=5)] = 0.05
+    """Each gate is moved by up to this along each axis."""
+    moved_segments: Span = (0.1, 0.1)
+    """The share of the mask's segments that are drawn at a random place."""
+    imperfect_detector: bool = True
+    """Whether gates fade with distance and flicker, and lines vary, as in a real detector's masks."""
+    blank_seconds: Span = (0.0, 0.0)
+    """For which the mask is empty, at a random place in each lap."""

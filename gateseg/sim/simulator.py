@@ -1,0 +1,111 @@
+"""A batch of drones on one track."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from gateseg.core.errors import InputError
+from gateseg.geometry.observer import SIGHTING, Observer
+from gateseg.geometry.pose import rotation
+from gateseg.runtime.policy import MASK_SIDE, PAST_ACTIONS, RATE_HZ, command_scale, resting_action
+from gateseg.sim import episode, senses
+from gateseg.sim.collisions import pack_solids
+from gateseg.sim.quadrotor import hover_speed, pack_model
+from gateseg.sim.race import Conditions, Race
+
+SHAPES = {
+    "mask": (1, MASK_SIDE, MASK_SIDE),
+    "actions": (4 * PAST_ACTIONS,),
+    "state": (20,),
+    "privileged": (senses.PRIVILEGED_SIZE,),
+}
+MAX_DRONES = 100_000
+
+
+class Simulator:
+    """Holds the arrays that the kernels work on. A drone whose flight has ended stays so until it is reset."""
+
+    def __init__(self, race: Race, conditions: Conditions, drones: int, seed: int | None = None) -> None:
+        if not 1 <= drones <= MAX_DRONES:
+            raise InputError(f"from 1 to {MAX_DRONES:,} drones can fly at once, not {drones}.")
+        self.race, self.conditions, self.rng = race, conditions, np.random.default_rng(seed)
+        self.gates = race.track.placed()
+        self.model = pack_model(race.airframe, race.residual, conditions.physics == "bem")
+        self.solids = pack_solids(self.gates)
+        self.observer = Observer(self.gates, race.camera, math.radians(race.tilt_deg), MASK_SIDE)
+        self.rules = self._rules()
+        self.drones = np.zeros(drones, episode.DRONE)
+        self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
+        self.moods = np.zeros(self.sightings.shape)
+        self.restart()
+
+    def _state(self, position: np.ndarray, yaw: float, velocity: np.ndarray) -> np.ndarray:
+        attitude, rotors = Rotation.from_matrix(rotation(yaw)).as_quat(), [hover_speed(self.race.airframe)] * 4
+        return np.concatenate([position, attitude, velocity, np.zeros(3), rotors])
+
+    def _rules(self) -> np.void:
+        race, conditions, count = self.race, self.conditions, len(self.gates)
+        start = race.track.starting_point()
+        x, y, _ = self.gates[0].pose.position - start
+        gain, offset = command_scale(race.airframe.record())
+        laps_end = conditions.laps * count if conditions.laps else np.iinfo(int).max
+        values = dict(conditions) | dict(conditions.rewards) | dict(race)
+        values |= {"gain": gain, "offset": offset, "resting": resting_action(race.airframe.record())}
+        values |= {"radius": race.airframe.radius, "mount": self.observer.mount.T.ravel()}
+        values |= {"start": self._state(start, math.atan2(y, x), np.zeros(3)), "cyclic": race.track.cyclic}
+        values |= {
+            "steps": math.ceil(conditions.seconds * RATE_HZ),
+            "last_gate": laps_end if race.track.cyclic else count - 1,
+        }
+        return np.array([tuple(values[name] for name in episode.RULES.names or ())], episode.RULES)[0]
+
+    def restart(self) -> None:
+        """Reset every drone, and the initial-state buffer to each gate's centre at 2 m/s."""
+        gates = self.gates if self.race.track.cyclic else self.gates[:-1]
+        self.starts = np.zeros((len(gates), episode.BUFFERED), episode.START)
+        for number, (starts, gate) in enumerate(zip(self.starts, gates, strict=True), 1):
+            normal = gate.pose.rotation[:, 0]
+            starts["state"] = self._state(gate.pose.position, math.atan2(normal[1], normal[0]), 2 * normal)
+            starts["action"], starts["gate"] = self.rules["resting"], number
+        self.reset(np.arange(len(self.drones)))
+
+    def reset(self, which: np.ndarray) -> None:
+        """Start new flights for the drones with these numbers."""
+        if len(which):
+            episode.reset(self.rules, self.solids, self.starts, self.drones, self.sightings, which, self.rng)
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Fly (N, 4) actions, clipped to between -1 and 1, for one step. Return the rewards."""
+        actions = np.ascontiguousarray(actions, np.float32)
+        if actions.shape != (len(self.drones), 4) or not np.isfinite(actions).all():
+            raise InputError(f"actions must be four finite numbers for each of the {len(self.drones)} drones.")
+        return episode.step(
+            self.model, self.rules, self.solids, self.starts, self.drones, self.sightings, actions, self.rng
+        )
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """Each drone's, one of `episode.OUTCOMES`."""
+        return self.drones["outcome"]
+
+    def observe(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """Return new arrays of the observations with these names in `SHAPES`. Draw the masks once a step."""
+        sense = {"mask": self._masks, "actions": self._actions, "state": self._states, "privileged": self._privileged}
+        return {name: sense[name]() for name in names}
+
+    def _masks(self) -> np.ndarray:
+        out, observer = np.empty((len(self.drones), *SHAPES["mask"]), np.uint8), self.observer
+        view = observer.gates, observer.lens, observer.half_view
+        senses.masks(self.rules, self.solids, self.drones, self.sightings, self.moods, view, out, self.rng)
+        return out
+
+    def _actions(self) -> np.ndarray:
+        return self.drones["actions"][:, :PAST_ACTIONS].astype(np.float32).reshape(len(self.drones), -1)
+
+    def _states(self) -> np.ndarray:
+        return senses.states(self.solids, self.drones, self.sightings)
+
+    def _privileged(self) -> np.ndarray:
+        return senses.privileged(self.model, self.rules, self.solids, self.drones, self.sightings)
