@@ -1,9 +1,10 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.10
 OUT ?= runs/demo
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench check-runtime
 
 demo: .venv/installed
 	$(BIN)/gateseg build quickstart --out $(OUT) --overwrite
@@ -20,6 +21,10 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/composites.py
 	$(BIN)/python benchmarks/latency.py
+
+# The install without torch, on the oldest Python, in an environment of its own.
+check-runtime:
+	scripts/check_runtime.sh $(OLDEST_PYTHON)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,8 @@
 """The error that users are meant to see."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -13,3 +15,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     close = get_close_matches(word, choices, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
+
+
+@contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """Keep a library's warnings from the user."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield

@@ -6,11 +6,17 @@ from types import ModuleType
 from gateseg.core.errors import InputError
 
 
+def not_installed(error: ModuleNotFoundError, extra: str | None = None) -> str:
+    """Say how to get a module that an extra brings, or else one that only the runtime's own install leaves out."""
+    target = f"'.[{extra}]'" if extra else "."
+    return f"this needs {error.name}. In the gateseg folder, run: pip install {target}"
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import a module that an extra brings, or say how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(f"this needs {error.name}. In the gateseg folder, run: pip install '.[{extra}]'") from None
+        raise InputError(not_installed(error, extra)) from None
     except ImportError as error:
         raise InputError(f"{module} is installed, but cannot be loaded ({error}). Install it again.") from None

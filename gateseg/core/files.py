@@ -62,8 +62,11 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 def checksum(path: Path) -> str:
     """Return a file's SHA-256."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(2**18):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 @contextmanager

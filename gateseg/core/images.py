@@ -1,14 +1,13 @@
 """The one image loader, and the one way that a frame is brought to a network's size."""
 
 import struct
-import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from gateseg.core.errors import InputError
+from gateseg.core.errors import InputError, ignoring_warnings
 from gateseg.core.files import atomic, find_files, require_file
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
@@ -23,7 +22,7 @@ def load_image(path: Path, at_least: int | None = None) -> np.ndarray:
     too_large = InputError(f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
     require_file(path)
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
+        with ignoring_warnings(), Image.open(path) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if at_least:

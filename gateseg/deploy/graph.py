@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from gateseg.core.errors import ignoring_warnings
 from gateseg.models.encoders import TimmEncoder, is_swin
-from gateseg.models.networks import Network
+from gateseg.models.networks import CompactEncoder, Network
 from gateseg.models.swin import FastSwin
 from gateseg.runtime.model_info import INPUT, METADATA_KEY, OUTPUT, ModelInfo
 
@@ -33,6 +33,18 @@ class Deployed(nn.Module):
         return self.network(image.float().permute(0, 3, 1, 2) * (1 / 255)).float().sigmoid()
 
 
+class _Folded(Deployed):
+    """The compact network with its input's gain in the first weights, which saves two passes over the picture."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__(nn.Sequential(network.encoder, network.decoder))
+        self.register_buffer("mean", network.mean * 255)  # this cannot go into the bias, because of the padding
+        network.encoder.stages[0][0][0].weight.data *= network.gain / 255
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.network(image.float().permute(0, 3, 1, 2) - self.get_buffer("mean")).sigmoid()
+
+
 class _Narrowed(nn.Module):
     """An encoder that is handed fp32, so that the normalisation before it stays exact."""
 
@@ -48,6 +60,8 @@ def for_speed(network: Network, precision: str) -> Deployed:
     """Return a copy of a trained network in its fastest form, for its own input size."""
     fast: Any = copy.deepcopy(network).eval()
     encoder, dtype = fast.encoder, DTYPES[precision]
+    if isinstance(encoder, CompactEncoder) and precision == "fp32":  # fp16 would round the smallest weights away
+        return _Folded(fast).eval().requires_grad_(False)
     swin = isinstance(encoder, TimmEncoder) and is_swin(encoder.name)
     fast.encoder = _Narrowed(FastSwin(encoder, dtype) if swin else encoder.to(dtype), dtype)
     fast.decoder.to(dtype)
@@ -74,7 +88,7 @@ def to_onnx(deployed: Deployed, info: ModelInfo) -> bytes:
     example = (torch.zeros(1, info.height, info.width, 3, dtype=torch.uint8),)
     for name in "torch.onnx", "onnxscript", "onnx_ir":
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring_warnings():
         program = torch.onnx.export(
             deployed, example, input_names=[INPUT], output_names=[OUTPUT], opset_version=OPSET, verbose=False
         )
