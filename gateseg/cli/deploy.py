@@ -24,7 +24,8 @@ def describe_latency(result: dict[str, Any]) -> str:
     lines = ["{network} at {input_size[0]}x{input_size[1]}, {precision}, {backend} on {device}".format_map(result)]
     if "parity" in result:
         lines.append("Within {difference:.1e} of {reference} on {frames} frames.".format_map(result["parity"]))
-    lines.append("{frames} frames of {frame_size[0]}x{frame_size[1]}:".format_map(result))
+    end = "the command of {policy}" if result.get("policy") else "the mask"
+    lines.append(f"{{frames}} frames of {{frame_size[0]}}x{{frame_size[1]}}, to {end}:".format_map(result))
     lines += [row(stage, times) for stage, times in result["stages"].items()]
     if "compute" in result:
         lines += ["On the GPU alone, without the copies:", row("compute", result["compute"])]
@@ -70,6 +71,9 @@ def export(
 @app.command()
 def bench(
     model: Model = None,
+    policy: Annotated[
+        str | None, typer.Option(help="A policy file or a bundled name; figure8 by default. none stops at the mask.")
+    ] = None,
     budget_ms: Annotated[float, typer.Option(min=0, help="Exit 1 if the p99 is over it.")] = 4,
     frames: Annotated[int, typer.Option(min=3, help="How many to time, within 20 seconds.")] = 2000,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads for the network.")] = None,
@@ -81,13 +85,14 @@ def bench(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Time a detector from a 1280x720 frame to its mask. An engine's output is checked first."""
-    from gateseg.deploy.latency import measure_latency
+    """Time the way from a 1280x720 frame to the command. An engine's output is checked first."""
+    from gateseg.deploy.latency import measure_latency, with_policy
     from gateseg.deploy.parity import check_parity
     from gateseg.runtime.detector import Detector
 
     detector = Detector(model, threads=threads)
+    subject = with_policy(detector, policy)
     parity = check_parity(detector, reference, tolerance)
-    result = measure_latency(detector, budget_ms, frames) | ({"parity": parity} if parity else {})
+    result = measure_latency(subject, budget_ms, frames) | ({"parity": parity} if parity else {})
     show(result, json, describe_latency)
     raise typer.Exit(0 if result["within_budget"] else 1)

@@ -1,15 +1,20 @@
-"""The latency benchmark: from a camera frame to the mask."""
+"""The latency benchmark: from a camera frame to the mask, or on to the command."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gateseg.core.images import Size
+from gateseg.core.errors import InputError
+from gateseg.core.images import size_of
+from gateseg.core.progress import log
 from gateseg.runtime.detector import Detector
+from gateseg.runtime.pilot import Pilot
 from gateseg.runtime.tensorrt_backend import TensorRtBackend
 
 BUDGET_MS = 4.0
+FRAME_SIZE = 1280, 720
 
 
 def percentiles(seconds: np.ndarray) -> dict[str, float]:
@@ -17,21 +22,46 @@ def percentiles(seconds: np.ndarray) -> dict[str, float]:
     return {f"p{rank}_ms": round(float(np.percentile(seconds, rank)) * 1e3, 3) for rank in (50, 99)}
 
 
+def with_policy(detector: Detector, policy: str | None) -> Detector | Pilot:
+    """Return what to time: the detector with a policy, or alone for `none` or where the default one does not suit."""
+    if policy == "none":
+        return detector
+    try:
+        return Pilot(detector, policy)
+    except InputError as error:
+        if policy:
+            raise
+        log.warning("Timing only as far as the mask. %s", error)
+        return detector
+
+
+def noise_frames(subject: Detector | Pilot) -> np.ndarray:
+    """Return frames of noise, 1280 wide and 720 high unless a pilot's camera has another shape.
+
+    There are several, so that each comes from memory as a camera's does, and not from the processor's nearest cache.
+    """
+    width, height = subject.frame_size if isinstance(subject, Pilot) else FRAME_SIZE
+    shape = 8, round(FRAME_SIZE[0] * height / width), FRAME_SIZE[0], 3
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
 def measure_latency(
-    detector: Detector, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20, size: Size = (1280, 720)
+    subject: Detector | Pilot, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20
 ) -> dict[str, Any]:
     """Time each stage over this many frames, or as many as fit in `seconds`. The budget is for the total's p99."""
-    # Several frames, so that each comes from memory as a camera's does, and not from the processor's nearest cache.
-    pictures = np.random.default_rng(0).integers(0, 256, (8, size[1], size[0], 3), np.uint8)
+    detector, pictures = subject.detector if isinstance(subject, Pilot) else subject, noise_frames(subject)
+    stages: dict[str, Callable[[Any], Any]] = {"resize": subject.shrink, "network": detector.backend.run}
+    if isinstance(subject, Pilot):
+        stages |= {"mask": subject.reduce, "policy": subject.act}
 
     def run(count: int, limit: float) -> np.ndarray:
-        stamps: list[tuple[float, float, float]] = []
-        while len(stamps) < count and (len(stamps) < 3 or stamps[-1][2] - stamps[0][0] < limit):
-            start = time.perf_counter()
-            image = detector.shrink(pictures[len(stamps) % len(pictures)])
-            shrunk = time.perf_counter()
-            detector.backend.run(image)
-            stamps.append((start, shrunk, time.perf_counter()))
+        stamps: list[list[float]] = []
+        while len(stamps) < count and (len(stamps) < 3 or stamps[-1][-1] - stamps[0][0] < limit):
+            value, row = pictures[len(stamps) % len(pictures)], [time.perf_counter()]
+            for stage in stages.values():
+                value = stage(value)
+                row.append(time.perf_counter())
+            stamps.append(row)
         return np.diff(stamps)
 
     run(100, 0.5)  # warm-up
@@ -47,9 +77,10 @@ def measure_latency(
         "precision": info.precision,
         "backend": backend.name,
         "device": backend.device,
-        "frame_size": list(size),
+        "policy": subject.policy.path.name if isinstance(subject, Pilot) else None,
+        "frame_size": list(size_of(pictures[0])),
         "frames": len(times),
-        "stages": {"resize": percentiles(times[:, 0]), "network": percentiles(times[:, 1]), "total": total},
+        "stages": dict(zip(stages, map(percentiles, times.T), strict=True)) | {"total": total},
         **total,
         **compute,
         "budget_ms": budget_ms,

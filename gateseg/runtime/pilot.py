@@ -40,7 +40,7 @@ class Pilot:
         check_gates(self.detector, self.policy)
         info, race = self.detector.info, self.policy.info.race
         camera = asdict(self.detector.camera) if self.detector.camera else info.camera or race["camera"]
-        self._frame_size = camera["width"], camera["height"]
+        self.frame_size = camera["width"], camera["height"]
         # A network's first run is its slowest, so neither one's is left for the flight.
         blank = self.detector.backend.run(np.zeros((info.height, info.width, 3), np.uint8))
         self._reprojection = match_cameras(camera, size_of(blank), self.detector, self.policy)
@@ -65,10 +65,10 @@ class Pilot:
     def shrink(self, rgb: np.ndarray) -> np.ndarray:
         """Check a frame and bring it to the detector's size: the first stage of `see`."""
         image = self.detector.shrink(rgb)
-        if not same_shape(size_of(rgb), self._frame_size):
+        if not same_shape(size_of(rgb), self.frame_size):
             raise InputError(
                 "a {}x{} frame has another aspect ratio than the {}x{} camera that the networks were trained for. "
-                "Give the calibration of this camera and video mode.".format(*size_of(rgb), *self._frame_size)
+                "Give the calibration of this camera and video mode.".format(*size_of(rgb), *self.frame_size)
             )
         return image
 

@@ -2,15 +2,16 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from gateseg import Detector, InputError
+from gateseg import Camera, Detector, InputError
 from gateseg.core.files import checksum
-from gateseg.deploy.latency import percentiles
+from gateseg.deploy.latency import percentiles, with_policy
 from gateseg.deploy.parity import find_reference
 from gateseg.runtime.engine_file import Engine, Origin
 
@@ -19,13 +20,25 @@ def test_percentiles_are_in_milliseconds():
     assert percentiles(np.arange(101) / 1000) == {"p50_ms": 50, "p99_ms": 99}
 
 
-def test_the_budget_sets_the_exit_code(built, cli):
-    within, over = (
-        cli("bench", "--model", built.model, "--frames=5", f"--budget-ms={ms}", "--json") for ms in (1e6, 0)
-    )
+def test_the_budget_sets_the_exit_code(cli):
+    within, over = (cli("bench", "--policy=none", "--frames=5", f"--budget-ms={ms}", "--json") for ms in (1e6, 0))
     assert (within.code, over.code) == (0, 1)
     assert within.json["frames"] == 5 and list(within.json["stages"]) == ["resize", "network", "total"]
     assert within.json["p99_ms"] == within.json["stages"]["total"]["p99_ms"]
+
+
+def test_a_policy_is_timed_too_on_frames_of_its_cameras_shape(cli, write_policy, tmp_path):
+    camera = asdict(Camera.load("fpv").resized((640, 480)))
+    run = cli("bench", "--policy", write_policy(tmp_path / "mine.onnx", camera=camera), "--frames=5", "--json")
+    assert list(run.json["stages"]) == ["resize", "network", "mask", "policy", "total"]
+    assert (run.json["policy"], run.json["frame_size"]) == ("mine.onnx", [1280, 960])
+
+
+def test_only_the_default_policy_is_left_out_when_it_does_not_suit(policy_file):
+    detector = Detector(opening=(1, 1))
+    assert with_policy(detector, None) is detector
+    with pytest.raises(InputError, match="1 x 1 m"):
+        with_policy(detector, str(policy_file))
 
 
 def test_parity_is_checked_on_frames_with_gates(built, cli):
