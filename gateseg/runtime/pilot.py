@@ -1,5 +1,6 @@
 """From a frame to thrust and body rates."""
 
+import copy
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -53,6 +54,13 @@ class Pilot:
         """Forget the flight so far: the next step is taken from a hover."""
         self.policy.reset()
         self._actions = np.tile(resting_action(self.policy.info.race["airframe"]), (1, PAST_ACTIONS))
+
+    def twin(self) -> "Pilot":
+        """Return a pilot for another drone, which shares the networks and has a memory of its own."""
+        twin = copy.copy(self)
+        twin.policy = copy.copy(self.policy)
+        twin.reset()
+        return twin
 
     def step(self, rgb: np.ndarray) -> Command:
         """Run both networks on an RGB uint8 frame, (H, W, 3)."""
