@@ -45,7 +45,7 @@ class Pilot:
         # A network's first run is its slowest, so neither one's is left for the flight.
         blank = self.detector.backend.run(np.zeros((info.height, info.width, 3), np.uint8))
         self._reprojection = match_cameras(camera, size_of(blank), self.detector, self.policy)
-        self._gain, self._offset = command_scale(race["airframe"])
+        self._scale = np.transpose(command_scale(race["airframe"])).tolist()
         self.reset()
         self._run(np.zeros((MASK_SIDE, MASK_SIDE), np.uint8))
         self.reset()
@@ -53,7 +53,7 @@ class Pilot:
     def reset(self) -> None:
         """Forget the flight so far: the next step is taken from a hover."""
         self.policy.reset()
-        self._actions = np.tile(resting_action(self.policy.info.race["airframe"]), (1, PAST_ACTIONS))
+        self._actions: list[float] = resting_action(self.policy.info.race["airframe"]).tolist() * PAST_ACTIONS
 
     def twin(self) -> "Pilot":
         """Return a pilot for another drone, which shares the networks and has a memory of its own."""
@@ -82,25 +82,25 @@ class Pilot:
 
     def reduce(self, confidence: np.ndarray) -> np.ndarray:
         """Bring a detector's mask to the policy's camera and size: the last stage of `see`."""
-        if not math.isfinite(confidence.max()):  # as bytes, it would pass for a frame with no gate
-            raise FloatingPointError(f"{self.detector.path}: the detector's output is not finite.")
-        mask = to_bytes(confidence)
         if self._reprojection:
-            mask = self._reprojection.image(mask)
-        return cv2.resize(mask, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
+            confidence = self._reprojection.image(confidence)
+        mask = cv2.resize(confidence, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
+        if not math.isfinite(cv2.sumElems(mask)[0]):  # as bytes, it would pass for a frame with no gate
+            raise FloatingPointError(f"{self.detector.path}: the detector's output is not finite.")
+        return to_bytes(mask)
 
     def act(self, mask: np.ndarray) -> Command:
         """Run the policy on a mask as `see` gives it. A command that is not finite raises `FloatingPointError`."""
         if not isinstance(mask, np.ndarray) or mask.dtype != np.uint8 or mask.shape != (MASK_SIDE, MASK_SIDE):
             got = f"{mask.dtype} {mask.shape}" if isinstance(mask, np.ndarray) else type(mask).__name__
             raise InputError(f"a mask must be a uint8 array of shape ({MASK_SIDE}, {MASK_SIDE}), not {got}.")
-        action = self._run(mask)
-        if not math.isfinite(action.sum()):
+        action = self._run(mask)  # a list, since each call into NumPy is slow once the networks have filled the cache
+        if not math.isfinite(sum(action)):
             raise FloatingPointError(f"{self.policy.path}: the policy's output is not finite.")
-        action = action.clip(-1, 1)
-        self._actions = np.concatenate([action, self._actions[:, :-4]], 1)
-        command = self._gain * action[0] + self._offset
-        return Command(float(command[0]), command[1:])
+        action = [min(max(value, -1.0), 1.0) for value in action]
+        self._actions = action + self._actions[:-4]
+        thrust, *rates = (gain * value + offset for (gain, offset), value in zip(self._scale, action, strict=True))
+        return Command(thrust, np.array(rates))
 
-    def _run(self, mask: np.ndarray) -> np.ndarray:
-        return self.policy({"mask": mask[None, None], "actions": self._actions})
+    def _run(self, mask: np.ndarray) -> list[float]:
+        return self.policy({"mask": mask[None, None], "actions": np.array([self._actions], np.float32)})[0].tolist()

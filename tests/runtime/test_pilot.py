@@ -47,12 +47,20 @@ def test_commands_are_scaled_and_fed_back_newest_first(policy_file):
     assert pilot.act(masks[0]).thrust == commands[0].thrust
 
 
+def test_a_twin_has_a_memory_of_its_own(policy_file):
+    pilot, mask = Pilot(policy=policy_file), np.full((84, 84), 9, np.uint8)
+    first, second = pilot.act(mask).thrust, pilot.act(mask).thrust
+    pilot.reset()
+    pilot.act(mask)
+    assert (pilot.twin().act(mask).thrust, pilot.act(mask).thrust) == (first, second)
+
+
 def test_the_mask_is_the_detectors_averaged_over_the_whole_frame(policy_file):
     pilot, frame = Pilot("general", policy_file), np.full((720, 1280, 3), 90, np.uint8)
     cv2.rectangle(frame, (700, 150), (1000, 450), (255, 120, 0), 60)
     mask, confidence = pilot.see(frame), pilot.detector(frame).mask
     exact = confidence.repeat(21, 0).repeat(21, 1).reshape(84, 32, 84, 32).mean((1, 3)) * 255
-    assert mask.dtype == np.uint8 and mask.max() > 150 and np.abs(mask - exact).max() <= 1.01
+    assert mask.dtype == np.uint8 and mask.max() > 150 and np.abs(mask - exact).max() <= 0.51
     assert pilot.step(frame).thrust == Pilot(policy=policy_file).act(mask).thrust
 
 
