@@ -31,7 +31,7 @@ def stop_signal() -> Iterator[Event]:
     """Yield an event that is set by any signal that would have ended or suspended the process."""
     stop = Event()
     names = "SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGUSR1", "SIGUSR2"
-    handlers = {getattr(signal, name): lambda *_: stop.is_set() or stop.set() for name in names}
+    handlers = {getattr(signal, name): lambda *_: None if stop.is_set() else stop.set() for name in names}
     # A background job that touched the terminal would be suspended too.
     ignored = dict.fromkeys([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN)
     before = {number: signal.signal(number, handler) for number, handler in (handlers | ignored).items()}

@@ -13,7 +13,7 @@ from gateseg.runtime.pilot import Command
 READY, FLYING, SAFE = "ready", "flying", "safe"
 PILOT, OPERATOR = "control was taken back", "the operator stopped it"
 GATE_LEVEL, GATE_PIXELS = 128, 16  # a mask shows a gate if it has this many pixels this bright
-FROZEN_SHARE = 0.6  # of the timeout: repeated frames are evidence, and they may have been slow to arrive
+FROZEN_SHARE = 0.55  # of the timeout: repeated frames are evidence, and they may have been slow to arrive
 
 
 @dataclass(frozen=True)

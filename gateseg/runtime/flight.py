@@ -3,6 +3,7 @@
 So a network that hangs stops nothing but its own thread, and the policy keeps its rate whatever the video's.
 """
 
+import gc
 import math
 import queue
 import time
@@ -61,6 +62,7 @@ class Flight:
         workers = [Thread(target=work, daemon=True) for work in (self._look, self._act)]
         start, ending = time.monotonic(), "an error ended it"
         try:
+            gc.freeze()  # a collection that went through every imported module would stall the loop
             for worker in workers:
                 worker.start()
             while not (reason := self._reason_to_end(stop, time.monotonic() - start > seconds)):
@@ -70,6 +72,7 @@ class Flight:
             ending = f"the port failed ({error})"
         finally:
             self._leave(ending)
+            gc.unfreeze()
             for worker in workers:
                 worker.join(1)
             self._printer.shutdown()
@@ -97,7 +100,7 @@ class Flight:
             elif isinstance(event, InputError) and not self.frames:  # such as a video that does not fit the camera
                 raise event
             else:
-                failsafe.failed(f"there is an error: {type(event).__name__}: {event}", now)
+                failsafe.failed(f"there is an error: {type(event).__name__}: {event}".rstrip("."), now)
         for line in keyboard.lines():
             failsafe.typed(line, now)
         newest = self.feed.newest

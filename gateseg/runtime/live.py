@@ -22,7 +22,7 @@ from gateseg.runtime.video import Frame, Frames, frame_rate, numbered, upright
 OPEN_SECONDS, READ_SECONDS, RETRY_SECONDS = 3.0, 1.0, 0.1
 _WAITED = 0.002  # a read that took longer found nothing queued
 _STREAM_OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "overrun_nonfatal": "1", "max_delay": "20000"}
-_STILL_LEVELS, _STILL_SHARE = 3, 0.005
+_STILL_LEVELS, _STILL_SHARE = 4, 0.005  # a pan of one pixel in 1280 changes about a tenth of a hall by more
 
 Source = Callable[[Event], Iterator[tuple[Any, float]]]
 """Yields values and their times on `time.monotonic`, until the event is set."""
@@ -84,7 +84,7 @@ class LiveVideo:
                         self.rate = min(frame_rate(stream), Fraction(240))  # a short probe may give the clock's
                         yield from _decode(opened.demux(stream), stop)
             except av.FFmpegError as error:
-                self.trouble = "it timed out" if isinstance(error, av.ExitError) else error.strerror
+                self.trouble = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
             stop.wait(RETRY_SECONDS)
 
 
@@ -93,7 +93,8 @@ def _decode(packets: Iterator[av.Packet], stop: Event) -> Iterator[tuple[np.ndar
     offset, last, asked = math.inf, -math.inf, time.monotonic()
     for packet in packets:
         arrived = time.monotonic()
-        if stop.is_set() or not packet.size:  # what is flushed from the decoder at the end is old
+        # At the end, or when a read times out, FFmpeg gives up the frames that it was holding. They are old.
+        if stop.is_set() or not packet.size or arrived - asked >= READ_SECONDS:
             return
         stamp = arrived if packet.dts is None else float(packet.dts * packet.time_base)
         offset = min(math.inf if arrived - asked > _WAITED or stamp < last else offset, arrived - stamp)
@@ -133,7 +134,7 @@ class Stillness:
         self._last: np.ndarray | None = None
 
     def __call__(self, rgb: np.ndarray) -> bool:
-        small = cv2.resize(cv2.resize(rgb, (160, 96)), (80, 48))
+        small = cv2.cvtColor(cv2.resize(cv2.resize(rgb, (160, 96)), (80, 48)), cv2.COLOR_RGB2GRAY)
         if self._last is not None and (cv2.absdiff(small, self._last) > _STILL_LEVELS).mean() < _STILL_SHARE:
             return True
         self._last = small

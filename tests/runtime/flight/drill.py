@@ -52,7 +52,7 @@ class Drill(ExitStack):
         super().__init__()
         self.folder, self.lines = folder, []
         (folder / "drone.yaml").write_text(yaml.safe_dump(DRONE | {"link_timeout": link_timeout}))
-        self.cable, self.video = Cable(kind, serial), Transmitter(**video)
+        self.cable, self.video = Cable(kind, serial), Transmitter(on=False, **video)
         self.controller, self.has_switch = self.cable.controller, kind != "crsf"
         self.callback(self.cable.close)
         self.callback(self.video.close)
@@ -64,12 +64,20 @@ class Drill(ExitStack):
         self.callback(self.process.kill)
         Thread(target=lambda: [self.lines.append(line) for line in self.process.stderr], daemon=True).start()
 
+    def __enter__(self):
+        try:
+            wait_for(lambda: self.lines or self.process.poll() is not None, "it to start", 300)
+        except BaseException:
+            self.close()
+            raise
+        self.video.on = True
+        return self
+
     def says(self, start):
         """Wait until this is how the last line begins."""
         return wait_for(
             lambda: next((line for line in self.lines[-1:] if line.startswith(start)), None),
             lambda: f"{start} after {self.lines} {self.cable.error} {self.video.error}",
-            30,
         )
 
     def type(self, line):

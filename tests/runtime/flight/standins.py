@@ -205,8 +205,8 @@ def picture(index, size=(320, 180), gate=True):
 class Transmitter(Running):
     """Sends H.264 on loopback, in MPEG-TS or RTP. Its attributes can be changed as it runs."""
 
-    def __init__(self, size=(320, 180), rate=30, rtp_port=None):
-        self.size, self.rate, self.on, self.frozen, self.gate = size, rate, True, False, True
+    def __init__(self, size=(320, 180), rate=30, rtp_port=None, on=True):
+        self.size, self.rate, self.on, self.frozen, self.gate = size, rate, on, False, True
         self.format, self.port = "rtp" if rtp_port else "mpegts", rtp_port or free_port()
         self.url = f"{'rtp' if rtp_port else 'udp'}://127.0.0.1:{self.port}"
         self.container, self.index, self.began = None, 0, time.monotonic()

@@ -52,12 +52,15 @@ def shows(feed, size, after=-math.inf):
 
 def test_a_stream_that_stops_is_opened_again_and_may_change_its_size(monkeypatch):
     monkeypatch.setattr(live, "READ_SECONDS", 0.3)
-    with closing(Transmitter()) as sender, closing(Feed(video := LiveVideo(sender.url))) as feed:
+    openings = []
+    spy = SimpleNamespace(**vars(av) | {"open": lambda *args, **more: openings.append(1) or av.open(*args, **more)})
+    monkeypatch.setattr(live, "av", spy)
+    with closing(Transmitter()) as sender, closing(Feed(LiveVideo(sender.url))) as feed:
         shows(feed, (320, 180))
         sender.size = 160, 90
         shows(feed, (160, 90))
-        video.trouble, sender.on = "", False
-        wait_for(lambda: video.trouble, "the timeout")
+        opened, sender.on = len(openings), False
+        wait_for(lambda: len(openings) > opened, "the timeout")
         sender.on, sender.size = True, (320, 180)
         shows(feed, (320, 180))
 
@@ -100,20 +103,21 @@ def test_frames_that_queue_behind_a_slow_decoder_show_their_age(monkeypatch):
     clock, frame = SimpleNamespace(now=0.0), av.VideoFrame(16, 16, "rgb24")
     monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
-    def ages(decoding):
+    def ages(decoding, gap=0.02):
         def decode():
             clock.now += decoding
             return [frame]
 
         def packets(start):
             for number in range(10):
-                clock.now = max(clock.now, start + number / 50)
+                clock.now = max(clock.now, start + number * gap)
                 yield SimpleNamespace(size=1, dts=number, time_base=Fraction(1, 50), decode=decode)
 
         return [clock.now - taken for _, taken in live._decode(packets(clock.now), Event())]
 
     assert ages(0.005) == pytest.approx([0.005] * 10)
     assert ages(0.03) == pytest.approx(0.03 + 0.01 * np.arange(10))
+    assert len(ages(0.005, gap=1.1)) == 1  # what a timeout flushes out is not taken for new
 
 
 def test_a_file_plays_no_faster_than_it_was_filmed_and_its_repeats_are_still(tmp_path):
@@ -126,12 +130,12 @@ def test_a_file_plays_no_faster_than_it_was_filmed_and_its_repeats_are_still(tmp
     assert stills.tolist() == [0, 0, 0, 1, 1, 0] and np.diff(dues) == pytest.approx(0.02) and (shown >= dues).all()
 
 
-def test_a_clock_on_a_frozen_picture_is_not_motion_and_a_sensors_noise_is():
-    still, frame = Stillness(), picture(0, (1280, 720))
-    noisy = (frame + np.random.default_rng(0).normal(0, 6, frame.shape)).clip(0, 255).astype(np.uint8)
-    assert not still(frame.copy())
+def test_a_clock_on_a_frozen_picture_is_not_motion_and_a_pan_of_one_pixel_is():
+    still, frame = Stillness(), np.random.default_rng(0).integers(0, 255, (24, 43, 3), np.uint8)
+    frame = frame.repeat(30, 0).repeat(30, 1)
+    assert not still(frame[:, :1280].copy())
     frame[10:40, 10:60] = 255
-    assert still(frame) and not still(noisy)
+    assert still(frame[:, :1280].copy()) and not still(frame[:, 1:1281].copy())
 
 
 def test_a_camera_takes_its_mode_from_the_address(monkeypatch):
