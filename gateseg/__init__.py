@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wrapt import when_imported
+
 if TYPE_CHECKING:
     from gateseg.core.errors import InputError
     from gateseg.geometry.camera import Camera
@@ -26,3 +28,9 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gateseg' has no attribute {name!r}")
     return getattr(import_module(f"gateseg.{_HOMES[name]}"), name)
+
+
+@when_imported("gymnasium")  # now or later, so that it is never loaded for a program that does not use it
+def _register(gymnasium: Any) -> None:
+    home = "gateseg.sim.environment"
+    gymnasium.register("gateseg/Race-v0", f"{home}:RaceEnv", vector_entry_point=f"{home}:RaceVectorEnv")

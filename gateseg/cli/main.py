@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gateseg.cli import calibrate, data, deploy, detector, exchange, fly
+from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, policy
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
 from gateseg.core.extras import not_installed
@@ -18,6 +18,7 @@ app.add_typer(calibrate.app)
 app.add_typer(fly.app)
 data.app.add_typer(exchange.app)
 app.add_typer(data.app, name="data")
+app.add_typer(policy.app, name="policy")
 
 
 def _print_version(wanted: bool) -> None:

@@ -86,17 +86,20 @@ class HalfOnCpu(TorchFunctionMode):
 def to_onnx(deployed: Deployed, info: ModelInfo) -> bytes:
     """Return the ONNX file of a network on the CPU."""
     example = (torch.zeros(1, info.height, info.width, 3, dtype=torch.uint8),)
+    return serialise(deployed, example, info.to_json(), input_names=[INPUT], output_names=[OUTPUT])
+
+
+def serialise(module: nn.Module, example: tuple[Tensor, ...], metadata: str, **options: Any) -> bytes:
+    """Return a module's ONNX file, with our metadata and no other. `options` are `torch.onnx.export`'s."""
     for name in "torch.onnx", "onnxscript", "onnx_ir":
         logging.getLogger(name).setLevel(logging.ERROR)
     with ignoring_warnings():
-        program = torch.onnx.export(
-            deployed, example, input_names=[INPUT], output_names=[OUTPUT], opset_version=OPSET, verbose=False
-        )
+        program = torch.onnx.export(module, example, opset_version=OPSET, verbose=False, **options)
     assert program
     model = program.model_proto
     graph = model.graph
     parts: list[Any] = [model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer]
     for part in parts:
         del part.metadata_props[:]  # the exporter's stack traces name the user's folders
-    model.metadata_props.add(key=METADATA_KEY, value=info.to_json())
+    model.metadata_props.add(key=METADATA_KEY, value=metadata)
     return model.SerializeToString()

@@ -16,7 +16,8 @@ from gateseg.geometry.pose import vector_at as at
 from gateseg.geometry.raster import draw_segment
 
 SEGMENTS = 16  # five points on each side of a rectangle
-LINE_WIDTH = 1.4  # the detector's line, shrunk to 84 px
+STRAIGHT = 16  # pixels, over which no lens bends a line visibly
+LINE_WIDTH = 1.75  # the detector's line, shrunk to 84 px
 
 GATE = np.dtype(
     [
@@ -24,6 +25,7 @@ GATE = np.dtype(
         ("normal", "f8", 3),
         ("radius", "f8"),  # of the sphere that holds the frame
         ("rims", "f8", (2, SEGMENTS + 1, 3)),  # on the front and the back
+        ("side_segments", "i4"),  # that lie on one straight line
         ("plane", "f4", (1, 17)),  # the frame at mid-depth, which hides what is behind it
     ]
 )
@@ -49,6 +51,7 @@ class Observer:
             entry["centre"], entry["normal"] = pose.position, pose.rotation[:, 0]
             entry["radius"] = math.hypot(gate.depth / 2, *np.abs(gate.bounds).reshape(2, 2).max(0))
             entry["rims"] = [pose.apply(_divided(gate.rim(back))) for back in (False, True)]
+            entry["side_segments"] = max(SEGMENTS // len(gate.rim()), 1)
             entry["plane"] = to_planes(place([gate.panel(0)], pose))
 
     def draw(self, pose: Pose) -> np.ndarray:
@@ -94,17 +97,24 @@ def draw_gates(
         face = int(dot(minus(origin, at(gate.centre, 0)), at(gate.normal, 0)) > 0)
         hidden = _hidden(gates, sightings, g, face, eye)
         u0, v0, valid0 = 0.0, 0.0, False
+        run_u = run_v = math.nan  # where the line that is not yet drawn begins
         for k in range(SEGMENTS + 1):
             x, y, z = to_local(axes, minus(_rim_point(gate, face, k), origin))
             u, v, valid = project_point(lens, x, y, z)
-            in_frame = max(u, u0) > -width and min(u, u0) < limit and max(v, v0) > -width and min(v, v0) < limit
-            if valid and valid0 and in_frame and not hidden >> k & 1:
-                du = dv = 0.0
-                if rng is not None and rng.random() < moved:
-                    du = rng.random() * mask.shape[1] - (u + u0) / 2
-                    dv = rng.random() * mask.shape[0] - (v + v0) / 2
+            in_frame = (max(u, u0) > -width) & (min(u, u0) < limit) & (max(v, v0) > -width) & (min(v, v0) < limit)
+            in_place = valid & valid0 & in_frame & (not hidden >> k & 1)
+            if in_place and rng is not None and rng.random() < moved:
+                du, dv = rng.random() * mask.shape[1] - (u + u0) / 2, rng.random() * mask.shape[0] - (v + v0) / 2
                 draw_segment(mask, u0 + du, v0 + dv, u + du, v + dv, width, peak)
+                in_place = False
+            # The short segments of one side are drawn as one line, which is the same picture for half the work.
+            if not in_place or (k - 1) % gate.side_segments == 0 or abs(u - run_u) + abs(v - run_v) > STRAIGHT:
+                draw_segment(mask, run_u, run_v, u0, v0, width, peak)
+                run_u, run_v = (u0, v0) if in_place else (math.nan, math.nan)
+            elif math.isnan(run_u):
+                run_u, run_v = u0, v0
             u0, v0, valid0 = u, v, valid
+        draw_segment(mask, run_u, run_v, u0, v0, width, peak)
 
 
 @inlined

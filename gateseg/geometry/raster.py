@@ -28,19 +28,24 @@ def draw_segment(mask: np.ndarray, x0: float, y0: float, x1: float, y1: float, w
     dx, dy, reach = x1 - x0, y1 - y0, width / 2 + 0.5
     if not math.isfinite(dx + dy):
         return
-    inverse = 1 / max(dx * dx + dy * dy, 1e-12)
-    slope = dx / dy if abs(dy) > 1e-6 else 0.0
-    # Only the part of a row that is within reach of the line, so a long diagonal costs its length.
-    spread = reach * math.sqrt(1 + slope * slope) if abs(dy) > 1e-6 else math.inf
-    lowest, highest = max(min(x0, x1) - reach, 0.0), min(max(x0, x1) + reach, mask.shape[1] - 1.0)
-    top = math.ceil(min(max(min(y0, y1) - reach, 0.0), mask.shape[0]))
-    bottom = math.floor(max(min(max(y0, y1) + reach, mask.shape[0] - 1.0), -1.0))
-    for y in range(top, bottom + 1):
-        middle = x0 + slope * (y - y0)
-        left = math.ceil(min(max(middle - spread, lowest), mask.shape[1]))
-        right = math.floor(max(min(middle + spread, highest), -1.0))
-        for x in range(left, right + 1):
-            share = min(max(((x - x0) * dx + (y - y0) * dy) * inverse, 0.0), 1.0)
-            distance = math.sqrt((x - x0 - share * dx) ** 2 + (y - y0 - share * dy) ** 2)
-            at = np.uint64(y), np.uint64(x)  # unsigned, which spares the test for an index from the end
-            mask[at] = max(mask[at], peak * min(reach - distance, 1.0))
+    # Walk along its longer extent, a, and fill the same few pixels across it, b: the loops are then easy to predict.
+    steep = abs(dy) >= abs(dx)
+    a0, b0, da, db = (y0, x0, dy, dx) if steep else (x0, y0, dx, dy)
+    size_a, size_b = (mask.shape[0], mask.shape[1]) if steep else (mask.shape[1], mask.shape[0])
+    a0, b0, da, db = (a0, b0, max(da, 1e-9), db) if da >= 0 else (a0 + da, b0 + db, -da, -db)
+    length = math.sqrt(da * da + db * db)
+    cos, sin, slope, spread = da / length, db / length, db / da, reach * length / da
+    count = min(math.ceil(2 * spread), size_b)
+    first, last = (
+        math.ceil(min(max(a0 - reach, 0.0), size_a)),
+        math.floor(max(min(a0 + da + reach, size_a - 1.0), -1.0)),
+    )
+    for a in range(first, last + 1):
+        start = int(min(max(b0 + slope * (a - a0) - spread + 1, 0.0), size_b - count))
+        lengthwise, across = (a - a0) * cos + (start - b0) * sin - length / 2, (start - b0) * cos - (a - a0) * sin
+        for b in range(start, start + count):
+            beyond = max(abs(lengthwise) - length / 2, 0.0)
+            value = peak * min(max(reach - math.sqrt(beyond * beyond + across * across), 0.0), 1.0)
+            at = np.uint64(a if steep else b), np.uint64(b if steep else a)  # unsigned: no test for a negative index
+            mask[at] = max(mask[at], mask.dtype.type(value))
+            lengthwise, across = lengthwise + sin, across + cos

@@ -102,7 +102,7 @@ def hits(solid: Any, start: Vector, end: Vector, radius: float) -> bool:
 
 @inlined
 def crossing(start: Vector, end: Vector) -> tuple[bool, float, float, float]:
-    """Return whether a step in a gate's axes crosses its plane forward, at what share of the step, and at which y, z."""
+    """Return whether a step in a gate's axes crosses its plane forward, how far into the step, and at which y, z."""
     share = start[0] / (start[0] - end[0])
     _, y, z = along(start, minus(end, start), share)
     return start[0] < 0 <= end[0], share, y, z

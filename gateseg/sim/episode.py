@@ -7,7 +7,7 @@ import numpy as np
 
 from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.pose import Vector, along, dot, minus, norm, to_world, vector_at
-from gateseg.runtime.policy import PAST_ACTIONS, RATE_HZ
+from gateseg.runtime.policy import RATE_HZ
 from gateseg.sim.collisions import crossing, hits, in_gate_axes, in_opening
 from gateseg.sim.quadrotor import ATTITUDE, POSITION, RATES, STATE_SIZE, VARIATION, VELOCITY, advance, axes_of, four_at
 from gateseg.sim.race import LONGEST_COMMAND_DELAY, LONGEST_VIDEO_DELAY, Rewards
@@ -26,9 +26,8 @@ DRONE = np.dtype(
         ("actions", "f8", (KEPT_ACTIONS, 4)),
         ("variation", VARIATION),
         *[(name, "f8") for name in ("video_delay", "command_delay", "leg")],
-        *[(name, "f8") for name in ("line_width", "smallest_gate", "moved", "blank_distance", "blank_until")],
         *[(name, "f8") for name in ("error_sum", "first_pass", "last_pass", "top_speed")],
-        *[(name, "i8") for name in ("steps", "gate", "passes", "blank_gate", "outcome")],  # `gate` counts across laps
+        *[(name, "i8") for name in ("steps", "gate", "passes", "outcome", "flight")],  # `gate` counts across laps
     ]
 )
 RULES = np.dtype(
@@ -43,7 +42,6 @@ RULES = np.dtype(
     ]
 )
 START = np.dtype([("state", "f8", STATE_SIZE), ("action", "f8", 4), ("gate", "i8")])
-assert KEPT_ACTIONS >= PAST_ACTIONS
 
 
 @inlined
@@ -88,9 +86,9 @@ def reset(
             _place(rules, solids, sightings[n], drone, rules.start, rules.resting, r, rng)
             drone.gate = 0
         drone.leg = norm(minus(gate_centre(solids, sightings[n], drone.gate), vector_at(drone.state, POSITION)))
-        drone.error_sum = drone.first_pass = drone.last_pass = drone.top_speed = drone.blank_until = 0.0
+        drone.error_sum = drone.first_pass = drone.last_pass = drone.top_speed = 0.0
         drone.steps = drone.passes = drone.outcome = 0
-        drone.blank_gate = -1
+        drone.flight += 1
 
 
 @kernel
@@ -202,7 +200,7 @@ def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sight
         return reward - rules.crash
     if room > 0:
         error = math.sqrt(y * y + z * z)
-        reward += 1 - rules.centring * error
+        reward += rules.passing * (1 - error)
         drone.last_pass = (drone.steps - 1 + share) * STEP
         drone.first_pass = drone.first_pass if drone.passes else drone.last_pass
         drone.error_sum, drone.passes, drone.gate = drone.error_sum + error, drone.passes + 1, drone.gate + 1

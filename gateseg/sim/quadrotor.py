@@ -43,7 +43,7 @@ def pack_model(airframe: Airframe, residual: Any = 0.0, bem: bool = False) -> np
     for name in set(MODEL.names or ()) & set(Airframe.model_fields):
         model[name] = getattr(airframe, name)
     model["blades"], model["residual"], model["bem"] = pack_blades(airframe), residual, bem
-    model["longest_step"] = 0.3 * min(airframe.motor_time_constant + 1e-3, 1 / max(airframe.rate_gains))
+    model["longest_step"] = 0.55 * min(airframe.motor_time_constant, 1 / max(airframe.rate_gains))
     return model
 
 

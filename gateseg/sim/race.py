@@ -45,19 +45,22 @@ class Race(Settings):
         **settings: Any,
     ) -> "Race":
         """Read files or bundled names, check that the drone can fly the track, and fit its aerodynamics."""
-        course, drone = Track.load(track), Airframe.load(airframe)
-        if problem := _obstacle(course, drone.radius):
-            raise InputError(f"{locate('track', track)}: {problem}")
+        drone = Airframe.load(airframe)
+        course = _flyable(track, drone)
         lens = camera if isinstance(camera, Camera) else Camera.load(camera)
         residual = fit_to_log(drone, drone.flight_log) if drone.flight_log else fit_to_bem(drone)
         given = {"track": course, "airframe": drone, "camera": lens, "residual": residual.tolist()}
         race = validate(cls, given | settings, "the race's settings")
         if race.video_delay[1] > LONGEST_VIDEO_DELAY or race.command_delay[1] > LONGEST_COMMAND_DELAY:
             raise InputError(
-                f"the limits are {LONGEST_VIDEO_DELAY} s of video delay and {LONGEST_COMMAND_DELAY} s of command delay. "
-                "Give delays in seconds."
+                f"the limits are {LONGEST_VIDEO_DELAY} s of video delay and {LONGEST_COMMAND_DELAY} s of command "
+                "delay. Give delays in seconds."
             )
         return race
+
+    def on(self, track: str | Path) -> "Race":
+        """Return the same drone and camera on another track."""
+        return self.model_copy(update={"track": _flyable(track, self.airframe)})
 
     def record(self) -> dict[str, Any]:
         """Return the fields as a policy file stores them, which is without the paths of other files."""
@@ -65,6 +68,13 @@ class Race(Settings):
         track = self.track.model_dump(mode="json", exclude={"gate": pictures, "gates": {"__all__": {"gate": pictures}}})
         parts = {"track": track, "airframe": self.airframe.record(), "camera": asdict(self.camera)}
         return self.model_dump(mode="json") | parts
+
+
+def _flyable(name: str | Path, airframe: Airframe) -> Track:
+    track = Track.load(name)
+    if problem := _obstacle(track, airframe.radius):
+        raise InputError(f"{locate('track', name)}: {problem}")
+    return track
 
 
 def _obstacle(track: Track, radius: float) -> str | None:
@@ -99,8 +109,8 @@ class Rewards(Settings):
     perception: AtLeastZero = 0.025
     action: AtLeastZero = 0.0005
     smoothness: AtLeastZero = 0.0002
-    centring: AtLeastZero = 1.0
-    """A pass earns 1, less this for each metre from the gate's centre."""
+    passing: AtLeastZero = 1.0
+    """A pass earns this, less as much for each metre from the gate's centre."""
     crash: AtLeastZero = 4.0
     finish: AtLeastZero = 10.0
     """At the end of an acyclic track."""
@@ -124,6 +134,6 @@ class Conditions(Settings):
     moved_segments: Span = (0.1, 0.1)
     """The share of the mask's segments that are drawn at a random place."""
     imperfect_detector: bool = True
-    """Whether gates fade with distance and flicker, and lines vary, as in a real detector's masks."""
+    """Whether gates fade with distance and flicker, and false outlines come and go, as in a real detector's masks."""
     blank_seconds: Span = (0.0, 0.0)
     """For which the mask is empty, at a random place in each lap."""

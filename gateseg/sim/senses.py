@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
-from gateseg.geometry.observer import LINE_WIDTH, draw_gates
-from gateseg.geometry.pose import Axes, Vector, along, dot, minus, norm, scaled, times, to_local, to_world, vector_at
-from gateseg.sim.episode import FLYING, STEP, between, gate_centre
+from gateseg.geometry.pose import Axes, Vector, along, minus, norm, scaled, times, to_local, to_world, vector_at
+from gateseg.sim.episode import STEP, gate_centre
 from gateseg.sim.quadrotor import ATTITUDE, POSITION, RATES, ROTORS, VELOCITY, axes_of, four_at, quadratic_loads
 
 FRAME_JITTER = 0.008  # frames do not arrive in step with commands, so a frame's age varies by this much
-SMALLEST_GATE = (0.06, 0.2)  # radians across the opening, at which a detector finds half of the gates
 PRIVILEGED_SIZE = 30
 # Parts of the privileged vector
 NEXT_GATE, UP, BODY_VELOCITY, LIFT = slice(0, 3), slice(12, 15), slice(15, 18), slice(26, 27)
@@ -31,65 +29,6 @@ def camera_at(rules: Any, drone: Any, age: float) -> tuple[Vector, Axes]:
         to_world(body, vector_at(mount, 3)),
         to_world(body, vector_at(mount, 6)),
     )
-
-
-@kernel
-def masks(
-    rules: Any,
-    solids: np.ndarray,
-    drones: np.ndarray,
-    sightings: np.ndarray,
-    moods: np.ndarray,
-    view: Any,
-    out: np.ndarray,
-    rng: Any,
-) -> None:
-    """Draw each drone's delayed mask into `out`, (N, 1, S, S). `moods`, (N, G), is the detector's luck with each gate."""
-    gates, lens, half_view = view
-    for n in range(len(drones)):
-        drone, seen, mask = drones[n], sightings[n], out[n, 0]
-        mask.fill(0)
-        if drone.outcome == FLYING and drone.steps == 0:
-            drone.moved, drone.line_width = between(rng, rules.moved_segments), LINE_WIDTH
-            if rules.imperfect_detector:
-                drone.line_width *= rng.uniform(0.8, 1.3)
-                drone.smallest_gate = between(rng, SMALLEST_GATE)
-                moods[n] = rng.standard_normal(len(gates))
-        if _is_blank(rules, solids, drone, seen, rng):
-            continue
-        eye, axes = camera_at(rules, drone, max(drone.video_delay + FRAME_JITTER * (rng.random() - 0.5), 0.0))
-        for g in range(len(gates)):
-            seen[g].strength = 1.0
-            if rules.imperfect_detector:
-                moods[n, g] = mood = 0.8 * moods[n, g] + 0.6 * rng.standard_normal()  # luck lasts a few frames
-                seen[g].strength = _confidence(solids[g], eye, drone.smallest_gate, mood)
-        draw_gates(mask, gates, seen, lens, half_view, eye, axes, drone.line_width, drone.moved, rng)
-
-
-@inlined
-def _confidence(solid: Any, eye: Vector, smallest: float, mood: float) -> float:
-    """Return how strongly a detector draws a gate. It loses small and edge-on ones, and now and then any."""
-    offset = minus(vector_at(solid.centre, 0), eye)
-    distance = norm(offset)
-    facing = max(abs(dot(offset, vector_at(solid.axes, 0))), 0.3) / distance
-    span = 2 * math.sqrt(solid.opening[0] * solid.opening[1] * facing) / distance
-    return min(max(min(2.5 * (span / smallest - 1), 1.6) + 0.5 + 0.7 * mood, 0.0), min(0.9 + 0.08 * mood, 1.0))
-
-
-@inlined
-def _is_blank(rules: Any, solids: np.ndarray, drone: Any, sightings: np.ndarray, rng: Any) -> bool:
-    """Tell whether the picture is out, which begins once a lap, on a random part of a random leg."""
-    if not rules.blank_seconds[1]:
-        return False
-    lap = drone.gate // len(solids)
-    if drone.blank_gate < lap * len(solids) and drone.blank_distance <= 0 or drone.steps == 0:
-        drone.blank_gate = lap * len(solids) + int(rng.random() * len(solids))
-        drone.blank_distance = 1 - rng.random()
-    left = norm(minus(gate_centre(solids, sightings, drone.gate), vector_at(drone.state, POSITION))) / drone.leg
-    due = drone.gate > drone.blank_gate or (drone.gate == drone.blank_gate and left < drone.blank_distance)
-    if drone.blank_distance > 0 and due:
-        drone.blank_until, drone.blank_distance = drone.steps + between(rng, rules.blank_seconds) / STEP, 0.0
-    return drone.steps + 0.5 < drone.blank_until
 
 
 @inlined

@@ -10,7 +10,7 @@ from gateseg.core.errors import InputError
 from gateseg.geometry.observer import SIGHTING, Observer
 from gateseg.geometry.pose import rotation
 from gateseg.runtime.policy import MASK_SIDE, PAST_ACTIONS, RATE_HZ, command_scale, resting_action
-from gateseg.sim import episode, senses
+from gateseg.sim import episode, masks, senses
 from gateseg.sim.collisions import pack_solids
 from gateseg.sim.quadrotor import hover_speed, pack_model
 from gateseg.sim.race import Conditions, Race
@@ -38,6 +38,7 @@ class Simulator:
         self.rules = self._rules()
         self.drones = np.zeros(drones, episode.DRONE)
         self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
+        self.feeds = np.zeros(drones, masks.FEED)
         self.moods = np.zeros(self.sightings.shape)
         self.restart()
 
@@ -98,7 +99,7 @@ class Simulator:
     def _masks(self) -> np.ndarray:
         out, observer = np.empty((len(self.drones), *SHAPES["mask"]), np.uint8), self.observer
         view = observer.gates, observer.lens, observer.half_view
-        senses.masks(self.rules, self.solids, self.drones, self.sightings, self.moods, view, out, self.rng)
+        masks.draw(self.rules, self.solids, self.drones, self.sightings, self.feeds, self.moods, view, out, self.rng)
         return out
 
     def _actions(self) -> np.ndarray:

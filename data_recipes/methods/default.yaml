@@ -1,0 +1,32 @@
+# A teacher learns to race from state by PPO. Then a small student with memory learns from it to race by sight.
+minutes: 20
+ppo:
+  actor: [privileged]
+  critic: [privileged]
+  hidden: [96, 96]
+  drones: 512
+  rollout: 32
+  epochs: 2
+  minibatches: 8
+  optimizer: muon
+  learning_rate: [0.003, 0.0001]
+  discount: 0.98
+  gae_lambda: 0.9
+  entropy: 0.001
+  noise: [0.3, 0.06]
+  conditions:
+    rewards: {perception: 0.04, smoothness: 0.02, passing: 3}
+    buffer_share: 0.6
+    seconds: 6
+    gate_shift: 0.15
+student:
+  share: 0.8
+  drones: 128
+  rollout: 16
+  learning_rate: [0.003, 0.00002]
+  conditions:
+    buffer_share: 0.3
+    seconds: 8
+    gate_shift: 0.1
+    moved_segments: [0, 0.15]
+    blank_seconds: [0, 0.3]

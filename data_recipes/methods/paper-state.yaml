@@ -1,0 +1,5 @@
+# The paper's baseline that flies from the simulator's state.
+steps: 400000000
+ppo:
+  actor: [state]
+  critic: [state]

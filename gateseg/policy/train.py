@@ -1,0 +1,116 @@
+"""Training a policy: a method's stages in turn, on a budget, from wherever an earlier run stopped."""
+
+import csv
+import io
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import cv2
+import torch
+
+from gateseg.core.errors import InputError
+from gateseg.core.files import protect, remove, write_text
+from gateseg.core.progress import log, progress_bars
+from gateseg.models.checkpoints import FORMAT_VERSION, CheckpointFiles, read_checkpoint
+from gateseg.policy.export import write_policy
+from gateseg.policy.imitate import Imitation
+from gateseg.policy.method import Method
+from gateseg.policy.reinforce import Reinforcement
+from gateseg.policy.stage import Stage
+from gateseg.runtime.policy import PolicyInfo
+from gateseg.sim.race import Race
+
+POLICY, TEACHER, STATE, HISTORY = "policy.onnx", "teacher.onnx", "training.pt", "training.csv"
+CHECKPOINT_SECONDS = 30
+
+
+def train(race: Race, method: Method, out: Path, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
+    """Train, and write the policy into `out`. An interrupted run continues when given the same arguments."""
+    if overwrite:
+        remove(out / name for name in (POLICY, TEACHER, STATE, HISTORY))
+    protect([out / POLICY], overwrite=False)
+    run = _Run(race, method, seed, out)
+    torch.manual_seed(seed)
+    torch.set_num_threads(min(cv2.getNumberOfCPUs(), 8))
+    share = method.student.share if method.student else 0.0
+    ppo = Reinforcement(race, method.ppo, run.seed)
+    run.finish(ppo, 1 - share)
+    if method.student:
+        write_policy(out / TEACHER, ppo.actor, ppo.observe(), run.info())
+        imitation = Imitation(race, method.student, ppo.actor, run.seed)
+        imitation.simulator.starts[:] = ppo.simulator.starts
+        run.finish(imitation, share)
+        write_policy(out / POLICY, imitation.student, imitation.observe(), run.info())
+    else:
+        write_policy(out / POLICY, ppo.actor, ppo.observe(), run.info())
+    return {"policy": str(out / POLICY), **run.spent()}
+
+
+class _Run:
+    """A run's budget, history and checkpoint."""
+
+    def __init__(self, race: Race, method: Method, seed: int, out: Path) -> None:
+        self.race, self.method, self.out = race, method, out
+        self.job = {"race": race.record(), "method": method.model_dump(mode="json"), "seed": seed}
+        self.stages: dict[str, dict[str, Any]] = {}
+        self.history: list[dict[str, Any]] = []
+        if (out / STATE).exists():
+            saved = read_checkpoint(out / STATE)
+            if saved["gateseg"].get("job") != self.job:
+                raise InputError(
+                    f"{out / STATE} is a run with other settings. Choose another folder, or add --overwrite."
+                )
+            self.stages, self.history = saved["stages"], saved["history"]
+            log.info("Continuing after %.1f minutes of %s.", self.spent()["minutes"], out / STATE)
+        else:
+            protect([out / TEACHER, out / HISTORY], overwrite=False)
+        self.seed = seed + 1000 * len(self.history)  # so that a continued run does not fly the same flights again
+
+    def spent(self) -> dict[str, Any]:
+        return {
+            "minutes": sum(stage["seconds"] for stage in self.stages.values()) / 60,
+            "steps": {name: stage["steps"] for name, stage in self.stages.items()},
+        }
+
+    def info(self) -> PolicyInfo:
+        provenance = {"method": self.job["method"], "seed": self.job["seed"], **self.spent()}
+        return PolicyInfo(self.race.record(), provenance=provenance)
+
+    def finish(self, stage: Stage, share: float) -> None:
+        """Run what is left of a stage that has this share of the budget."""
+        seconds, steps = share * 60 * (self.method.minutes or math.inf), share * (self.method.steps or math.inf)
+        spent = 0.0
+        if saved := self.stages.get(stage.name):
+            stage.load_state_dict(saved)
+            spent = saved["seconds"]
+        with progress_bars() as bars:
+            bar, last_saved = bars.add_task(f"{stage.name} %", total=100), spent
+            origin = time.monotonic() - spent
+            while (progress := max(spent / seconds, stage.steps / steps)) < 1:
+                bars.update(bar, completed=100 * progress)
+                figures = stage.iterate(progress)
+                spent = time.monotonic() - origin
+                if spent - last_saved > CHECKPOINT_SECONDS or spent >= seconds or stage.steps >= steps:
+                    self._save(stage, spent, figures)
+                    last_saved = spent
+            bars.update(bar, completed=100)
+
+    def _save(self, stage: Stage, seconds: float, figures: dict[str, float]) -> None:
+        if not all(weight.isfinite().all() for weight in stage.networks.parameters()):
+            raise InputError("training diverged: the weights are no longer finite. Lower the learning rate.")
+        figures = stage.scores() | figures
+        log.info(
+            "%s, %s steps: %s", stage.name, f"{stage.steps:,}", ", ".join(f"{k} {v:.3g}" for k, v in figures.items())
+        )
+        self.history.append({"stage": stage.name, "seconds": round(seconds, 1), "steps": stage.steps} | figures)
+        self.stages[stage.name] = stage.state_dict() | {"seconds": seconds}
+        header = {"format_version": FORMAT_VERSION, "job": self.job}
+        CheckpointFiles().save_checkpoint(
+            {"gateseg": header, "stages": self.stages, "history": self.history}, self.out / STATE
+        )
+        table = csv.DictWriter(text := io.StringIO(), list({name: 0 for row in self.history for name in row}))
+        table.writeheader()
+        table.writerows(self.history)
+        write_text(self.out / HISTORY, text.getvalue())
