@@ -1,3 +1,4 @@
+import av
 import cv2
 import numpy as np
 import pytest
@@ -55,3 +56,13 @@ def test_a_frame_is_late_and_moves_as_the_drone_did(loop):
 def test_a_flight_that_has_ended_costs_no_frame(loop):
     loop.simulator.outcomes[1] = HIT_FLOOR
     assert loop().any(1).tolist() == [True, False, True]
+
+
+def test_the_command_writes_a_video_of_the_frames_and_masks(loop, write_policy, cli, tmp_path):
+    # It has no thrust, so its flights soon end.
+    policy = write_policy(tmp_path / "falls.onnx", bias=[-9, 0, 0, 0], **loop.simulator.race.record())
+    run = cli("policy", "eval", "--policy", policy, "--detector=general", "--episodes=2", "--out", tmp_path, "--json")
+    assert run.json["failures"]["hit_floor"] == 2
+    with av.open(tmp_path / "flight.mp4") as video:
+        frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+    assert len(frames) > 10 and frames[0].shape == (256, 456 + 256, 3) and frames[0][:, :456].mean() > 50
