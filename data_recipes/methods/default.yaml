@@ -1,5 +1,5 @@
 # A teacher learns to race from state by PPO. Then a small student with memory learns from it to race by sight.
-minutes: 20
+minutes: 15
 ppo:
   actor: [privileged]
   critic: [privileged]
@@ -15,17 +15,17 @@ ppo:
   entropy: 0.001
   noise: [0.3, 0.06]
   conditions:
-    rewards: {perception: 0.04, smoothness: 0.02, passing: 3}
+    rewards: {perception: 0.05, smoothness: 0.02, passing: 4, body_rates: 0.001, speeding: 0.02, speed_limit: 11.5}
     buffer_share: 0.6
     seconds: 6
     gate_shift: 0.15
 student:
-  share: 0.8
-  drones: 128
-  rollout: 16
-  learning_rate: [0.003, 0.00002]
+  share: 0.83
+  drones: 112
+  rollout: 14
+  learning_rate: [0.0035, 0.00002]
   conditions:
-    buffer_share: 0.3
+    buffer_share: 0.15
     seconds: 8
     gate_shift: 0.1
     moved_segments: [0, 0.15]

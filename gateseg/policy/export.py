@@ -12,7 +12,8 @@ from torch import nn
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic
 from gateseg.deploy.graph import serialise
-from gateseg.policy.networks import ACTION_GAIN, MEMORY, Mlp, Student, pool
+from gateseg.policy.networks import Mlp
+from gateseg.policy.student import ACTION_GAIN, MEMORY, Student
 from gateseg.runtime.policy import Policy, PolicyInfo
 
 TOLERANCE = 1e-3
@@ -27,7 +28,7 @@ class _Exported(nn.Module):
         seen = dict(zip(self.names, inputs, strict=True))
         if isinstance(self.actor, Mlp):
             return (self.actor(seen).clamp(-1, 1),)
-        outputs, memory = self.actor(pool(seen["mask"]), seen["actions"], seen["memory"])
+        outputs, memory = self.actor(seen["mask"], seen["actions"], seen["memory"])
         return (outputs[:, :4] / ACTION_GAIN).clamp(-1, 1), memory
 
 
@@ -36,14 +37,14 @@ def write_policy(path: Path, actor: Mlp | Student, seen: dict[str, torch.Tensor]
     inputs: dict[str, Any] = {name: seen[name][np.arange(16) % len(seen[name])] for name in actor.inputs}
     outputs = ["action"]
     if isinstance(actor, Student):
-        inputs["memory"], outputs = torch.zeros(16, MEMORY), ["action", "next_memory"]
+        inputs["memory"], outputs = torch.rand(16, MEMORY) * 2 - 1, ["action", "next_memory"]
     module, example = _Exported(actor, list(inputs)).eval(), tuple(inputs.values())
     with torch.no_grad(), atomic(path) as partial:
         batches = (tuple({0: "drones"} for _ in example),)
         options = {"input_names": list(inputs), "output_names": outputs, "dynamic_shapes": batches}
         partial.write_bytes(serialise(module, example, json.dumps(asdict(info)), **options))
         policy = Policy(partial)
-        policy.reset(16)
+        policy.memory = np.asarray(inputs.get("memory"))
         difference = np.abs(policy({k: v.numpy() for k, v in inputs.items()}) - module(*example)[0].numpy()).max()
         if not difference <= TOLERANCE:
             raise InputError(

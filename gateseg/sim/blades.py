@@ -40,7 +40,7 @@ def pack_blades(airframe: Airframe) -> np.void:
 
     if not excess(CAMBER[0]) < 0 < excess(CAMBER[1]):
         raise InputError(
-            f"the airframe's propeller gives {1 + excess(0):.2g} times the thrust of its thrust_coefficient. "
+            f"its propeller gives {1 + excess(0):.2g} times the thrust of its thrust_coefficient. "
             "Check both: lengths are in metres, and the coefficient is in N for each (rad/s)²."
         )
     blades["camber"] = brentq(excess, *CAMBER)

@@ -175,9 +175,12 @@ def step(
             for i in range(VELOCITY):
                 drone.poses[age, i] = drone.poses[age - 1, i] if age else drone.state[i]
         drone.steps += 1
-        drone.top_speed = max(drone.top_speed, norm(vector_at(drone.state, VELOCITY)))
-        reward = _judge(rules, solids, starts, drone, sightings[n], rng)
-        rewards[n] = reward - rules.action * math.sqrt(size) - rules.smoothness * change
+        speed, rates = norm(vector_at(drone.state, VELOCITY)), vector_at(drone.state, RATES)
+        drone.top_speed = max(drone.top_speed, speed)
+        excess = max(speed - (rules.speed_limit if drone.gate else rules.launch_limit), 0.0)
+        cost = rules.action * math.sqrt(size) + rules.smoothness * change
+        cost += rules.body_rates * dot(rates, rates) + rules.speeding * excess**2
+        rewards[n] = _judge(rules, solids, starts, drone, sightings[n], rng) - cost
     return rewards
 
 

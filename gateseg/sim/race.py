@@ -13,6 +13,7 @@ from gateseg.core.errors import InputError
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.tracks import Track
 from gateseg.sim.airframe import Airframe, AtLeastZero
+from gateseg.sim.blades import pack_blades
 from gateseg.sim.collisions import clearance, in_gate_axes, pack_solids
 from gateseg.sim.residual import fit_to_bem, fit_to_log
 
@@ -46,6 +47,10 @@ class Race(Settings):
     ) -> "Race":
         """Read files or bundled names, check that the drone can fly the track, and fit its aerodynamics."""
         drone = Airframe.load(airframe)
+        try:
+            pack_blades(drone)
+        except InputError as error:
+            raise InputError(f"{locate('airframe', airframe)}: {error}") from None
         course = _flyable(track, drone)
         lens = camera if isinstance(camera, Camera) else Camera.load(camera)
         residual = fit_to_log(drone, drone.flight_log) if drone.flight_log else fit_to_bem(drone)
@@ -114,6 +119,13 @@ class Rewards(Settings):
     crash: AtLeastZero = 4.0
     finish: AtLeastZero = 10.0
     """At the end of an acyclic track."""
+    body_rates: AtLeastZero = 0.0
+    """Ours, as are the rest: a cost on the body rates' square."""
+    speeding: AtLeastZero = 0.0
+    """A cost on the square of the speed past its limit."""
+    speed_limit: AtLeastZero = 12.0
+    launch_limit: AtLeastZero = 4.0
+    """The limit before the first gate, where a pilot who flies by sight has yet to find its bearings."""
 
 
 class Conditions(Settings):

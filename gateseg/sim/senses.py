@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
+from gateseg.geometry.lens import FX, HEIGHT, WIDTH, XI, project_point
 from gateseg.geometry.pose import Axes, Vector, along, minus, norm, scaled, times, to_local, to_world, vector_at
 from gateseg.sim.episode import STEP, gate_centre
 from gateseg.sim.quadrotor import ATTITUDE, POSITION, RATES, ROTORS, VELOCITY, axes_of, four_at, quadratic_loads
@@ -86,4 +87,28 @@ def privileged(model: Any, rules: Any, solids: np.ndarray, drones: np.ndarray, s
         lift = drone.variation.thrust / drone.variation.mass
         _write(out[n], 24, (position[2] - 2, thrust / model.mass / 10 - 2, 5 * (lift - 1), 20 * drone.command_delay))
         _write(out[n], 28, _gate_index(drone, norm(ahead), len(solids)))
+    return out
+
+
+@kernel
+def aims(rules: Any, solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray, lens: np.ndarray) -> np.ndarray:
+    """Return where the next frame will show the gate to watch, (N, 3).
+
+    That is its centre, from -1 to 1 across the frame, and the logarithm of its width in quarters of the frame's.
+    """
+    out = np.empty((len(drones), 3), np.float32)
+    for n in range(len(drones)):
+        gate, (eye, axes) = drones[n].gate, camera_at(rules, drones[n], max(drones[n].video_delay - STEP, 0.0))
+        solid = solids[gate % len(solids)]
+        ahead = minus(gate_centre(solids, sightings[n], gate), eye)
+        if norm(ahead) < 1.6 * solid.opening[1] and (
+            rules.cyclic or gate + 1 < len(solids)
+        ):  # too late to steer for it
+            solid, ahead = solids[(gate + 1) % len(solids)], minus(gate_centre(solids, sightings[n], gate + 1), eye)
+        x, y, z = to_local(axes, ahead)
+        u, v, valid = project_point(lens, x, y, max(z, 0.1))
+        u, v = ((2 * u + 1) / lens[WIDTH] - 1, (2 * v + 1) / lens[HEIGHT] - 1) if valid else (np.sign(x), np.sign(y))
+        width = 2 * max(solid.opening[0], solid.opening[1]) / norm(ahead) * lens[FX] / (1 + lens[XI])
+        size = min(math.log(4 * width / lens[WIDTH]), 0.7)
+        out[n, 0], out[n, 1], out[n, 2] = min(max(u, -1.0), 1.0), min(max(v, -1.0), 1.0), size
     return out

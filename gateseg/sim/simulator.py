@@ -96,6 +96,10 @@ class Simulator:
         sense = {"mask": self._masks, "actions": self._actions, "state": self._states, "privileged": self._privileged}
         return {name: sense[name]() for name in names}
 
+    def aims(self) -> np.ndarray:
+        """Return where each drone's next mask will show the gate to watch, as `senses.aims` describes."""
+        return senses.aims(self.rules, self.solids, self.drones, self.sightings, self.observer.lens)
+
     def _masks(self) -> np.ndarray:
         out, observer = np.empty((len(self.drones), *SHAPES["mask"]), np.uint8), self.observer
         view = observer.gates, observer.lens, observer.half_view
