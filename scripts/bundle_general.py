@@ -11,7 +11,7 @@ from gateseg.models.checkpoints import read_checkpoint
 
 BUNDLED = Path(__file__).parents[1] / "gateseg/runtime/bundled"
 # A detector for any design meets many look-alikes, so it must be this sure, in logits, that there is a gate at all.
-PRESENCE_MARGIN = 3.0
+PRESENCE_MARGIN = 2.0
 
 full = read_checkpoint(Path(sys.argv[1]))
 dataset = Path(full["gateseg"]["provenance"]["dataset"])

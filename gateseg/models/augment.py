@@ -40,6 +40,8 @@ class Exposure(A.ImageOnlyTransform):
     def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
         rng = self.py_random
         gain = math.exp(rng.gauss(0.1, 0.4)) * np.exp(np.array([rng.gauss(0, 0.1) for _ in range(3)]))
+        if rng.random() < 0.2:  # exposed for a dark ceiling, which burns out the floor and any white print
+            gain *= rng.uniform(1.2, 2)
         glare = rng.choice([0, rng.uniform(0, 0.3)]) * np.array([rng.uniform(0.7, 1.2) for _ in range(3)])
         curve = (_LEVELS * gain).clip(0, 1) ** math.exp(rng.gauss(-0.05, 0.25))
         return cv2.LUT(img, ((glare + (1 - glare) * curve) * 255 + 0.5).astype(np.uint8))

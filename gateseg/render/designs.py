@@ -14,7 +14,7 @@ SIDE = 256
 
 def random_design(rng: Random, wardrobe: Wardrobe) -> Gate:
     """Return a printed panel, a frame of bars or a hoop, with its face in the wardrobe."""
-    tube, is_round = rng.random() < 0.32, rng.random() < 0.08
+    tube, is_round = rng.random() < 0.25, rng.random() < 0.08
     width = rng.uniform(0.8, 2.5)
     height = width * (1 if is_round or rng.random() < 0.7 else log_uniform(rng, 0.65, 1.4))
     bar = width * (log_uniform(rng, 0.018, 0.12) if tube else rng.uniform(0.12, 0.34))
@@ -35,7 +35,7 @@ def random_design(rng: Random, wardrobe: Wardrobe) -> Gate:
 def _face(rng: Random, gate: Gate) -> np.ndarray:
     tube = gate.frame == "tube"
     colour = vivid_colour(rng) if rng.random() < (0.85 if tube else 0.4) else random_colour(rng)
-    if not tube and rng.random() < 0.3:
+    if not tube and rng.random() < 0.45:
         colour = scaled(colour, rng.uniform(0.2, 0.5))  # light print on a dark ground is the commonest of all
     face = np.full((SIDE, SIDE, 3), to_ink(colour), np.uint8)
     left, top, right, bottom = gate.bounds
@@ -43,7 +43,7 @@ def _face(rng: Random, gate: Gate) -> np.ndarray:
     bands = [max(2, round(SIDE * border / span)) for border, span in zip(gate.border, spans, strict=True)]
     # Views of the four sides, each lying on its back, so that one piece of code prints on all
     sides = [np.rot90(face, -1)[: bands[0]], face[: bands[1]], np.rot90(face)[: bands[2]], face[-bands[3] :]]
-    if rng.random() < (0.1 if tube else 0.85):
+    if rng.random() < (0.1 if tube else 0.9):
         _print_sides(rng, sides, colour)
     elif not tube and rng.random() < 0.2:
         bay = truss(rng)
@@ -62,7 +62,7 @@ def _print_sides(rng: Random, sides: list[np.ndarray], colour: Colour) -> None:
     """Print motifs at the ends and the middle of each side. Opposite sides, and all corners, usually match."""
     inks = [(1.0, 1.0, 1.0) if sum(colour) < 1.7 else (0.05, 0.05, 0.05)] * 4 + [random_colour(rng), vivid_colour(rng)]
     ends, middles = rng.random(), [rng.random(), rng.random()]
-    end_share, has_ends = rng.uniform(0.12, 0.35), rng.random() < 0.75
+    end_share, has_ends = rng.uniform(0.12, 0.35), rng.random() < 0.8
     margin = rng.choice([0, rng.uniform(0.1, 0.25), rng.uniform(0.1, 0.25)])  # plain, between the print and the edges
     grounds = [colour if rng.random() < 0.55 else random_colour(rng) for _ in range(2)]
     for number, side in enumerate(sides):

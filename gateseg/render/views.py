@@ -20,7 +20,7 @@ VIEWS = {
     "behind": (0.06, (0.8, 6.0)),
     "away": (0.06, (1.0, 6.0)),
 }
-LINED_UP_SHARE = 0.45  # of views, which have the next gate in or just beside the opening
+LINED_UP_SHARE = 0.55  # of views, which have the next gate in or just beside the opening
 
 
 def random_camera(rng: Random, size: Size) -> Camera:
