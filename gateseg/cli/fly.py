@@ -29,7 +29,7 @@ def fly(
     model: Model = None,
     policy: Annotated[str | None, typer.Option(help="A policy file, or a bundled track's name.")] = None,
     link: Annotated[
-        str | None, typer.Option(help="mavlink:, crsf: or msp:, and a port. Without one, nothing is sent.")
+        str | None, typer.Option(help="mavlink:, crsf:, msp: or bench:, and a port. Without one, nothing is sent.")
     ] = None,
     drone: Annotated[Path | None, typer.Option(help="A file with the drone's thrust map, tilt and rates.")] = None,
     airframe: Annotated[str | None, typer.Option(help="The drone's airframe file.")] = None,

@@ -58,7 +58,8 @@ def fly(pilot: Pilot, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
             from gateseg.runtime.mocap import Mocap
 
             see = _observer(pilot.policy)
-            source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))))
+            delay = float(np.mean(pilot.policy.info.race["video_delay"]))
+            source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))), delay)
             is_still = mocap.is_still
         else:
             source, is_still, see = open_source(str(plan.video)), Stillness(), pilot.see

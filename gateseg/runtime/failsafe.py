@@ -157,5 +157,5 @@ class Failsafe:
         return None
 
     def _enter(self, state: str, reason: str, now: float) -> None:
-        self.state, self.reason, self._since, self._news = state, reason, now, True
+        self.state, self.reason, self._since, self._news, self._go = state, reason, now, True, False
         self.tell(state, reason)

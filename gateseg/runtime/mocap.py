@@ -1,6 +1,7 @@
 """Poses from motion capture over MAVLink, for hardware in the loop."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from threading import Event
 from typing import Any
@@ -31,22 +32,28 @@ def read_pose(message: Any) -> Pose | None:
 
 
 class Mocap:
-    """The poses of the first body that is heard."""
+    """The poses of the first body that is heard, `delay` seconds late, as video would show them."""
 
-    def __init__(self, port: Port) -> None:
-        self.port, self.codec = port, open_codec(port)
-        self._last = b""
+    def __init__(self, port: Port, delay: float) -> None:
+        self.port, self.codec, self.delay = port, open_codec(port), delay
+        self._still = False
 
     def __call__(self, stop: Event) -> Iterator[tuple[Pose, float]]:
-        body = None
+        """Each pose that arrives releases an earlier one under its own time, so the failsafe is not delayed."""
+        body, last = None, b""
+        recent: deque[tuple[float, Pose]] = deque()
         while not stop.wait(POLL_SECONDS):
             for message in self.codec.parse_buffer(self.port.read()) or ():
-                sender = message.get_srcSystem(), message.get_srcComponent()
+                # Two kinds of message for one pose differ by rounding, which would pass for motion.
+                sender = message.get_srcSystem(), message.get_srcComponent(), message.get_type()
                 if body in (None, sender) and (pose := read_pose(message)):
-                    body = sender
-                    yield pose, time.monotonic()
+                    now, exact = time.monotonic(), pose.position.tobytes() + pose.rotation.tobytes()
+                    body, self._still, last = sender, exact == last, exact
+                    recent.append((now, pose))
+                    while recent[0][0] < now - self.delay:
+                        recent.popleft()
+                    yield recent[0][1], now
 
-    def is_still(self, pose: Pose) -> bool:
-        """Say whether a pose repeats the last to the bit, as from a tracker that has lost the body."""
-        last, self._last = self._last, pose.position.tobytes() + pose.rotation.tobytes()
-        return last == self._last
+    def is_still(self, delayed: Pose) -> bool:
+        """Say whether the newest pose repeats the last to the bit, as from a tracker that has lost the body."""
+        return self._still

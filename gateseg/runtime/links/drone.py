@@ -18,6 +18,7 @@ Degrees = Annotated[float, Field(ge=10, le=1998)]
 _STICKS = np.linspace(0, 1, 1001)
 # Betaflight takes a throttle under `min_check`, 5% by default, with full yaw as the gesture that arms.
 LEAST_STICK_THROTTLE = 0.06
+IDLE_MARGIN = 3.0  # m/s²: the map's first thrust is the least that is ever sent
 
 
 class Rates(Settings):
@@ -75,6 +76,17 @@ class Drone(Settings):
             raise InputError(
                 f"{path}: thrust_map ends at {self.thrust_map[-1][1]:g} m/s², and the policy may ask for "
                 f"{airframe['max_thrust_command']:g}. Measure further, or train with a lower max_thrust_command."
+            )
+        if self.thrust_map[-1][1] > 2 * (motors := 4 * airframe["max_motor_thrust"] / airframe["mass"]):
+            raise InputError(
+                f"{path}: thrust_map ends at {self.thrust_map[-1][1]:g}, and the airframe's motors give {motors:.0f} "
+                "m/s². Give thrust over mass, in m/s², and not grams."
+            )
+        idle = 4 * airframe["thrust_coefficient"] * airframe["idle_speed"] ** 2 / airframe["mass"]
+        if self.thrust_map[0][1] > idle + IDLE_MARGIN:
+            raise InputError(
+                f"{path}: thrust_map starts at {self.thrust_map[0][1]:g} m/s², and the policy may ask for as little as "
+                f"{idle:.1f}. Add a pair near idle."
             )
         wanted = airframe["max_body_rates"]
         if self.rates and any(curve[-1] < rate for curve, rate in zip(self.rates.curves, wanted, strict=True)):

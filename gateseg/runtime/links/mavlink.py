@@ -15,7 +15,9 @@ from gateseg.runtime.policy import GRAVITY
 
 ARDUPILOT, PX4, ARMED = 3, 12, 128
 MULTIROTORS = {2, 13, 14}  # of MAV_TYPE: on other vehicles, ArduPilot numbers its modes differently
-HEARTBEAT, ATTITUDE, SET_MESSAGE_INTERVAL, REPORT_MICROSECONDS = 0, 30, 511, 50_000
+HEARTBEAT, ATTITUDE, SET_MESSAGE_INTERVAL, REQUEST_MESSAGE = 0, 30, 511, 512
+REPORT_SECONDS = 0.05
+GROUND_STATION = 255, 190  # its system and component
 ONBOARD_CONTROLLER, NO_AUTOPILOT, ACTIVE, ONBOARD_COMPUTER = 18, 8, 4, 191
 USE_RATES, USE_ATTITUDE = 128, 7  # each masks out the other
 OFFBOARD, GUIDED, THRUST_AS_THRUST = 6, (4, 20), 8
@@ -35,24 +37,28 @@ class MavlinkLink(Link):
     automatic = False
 
     def __init__(self, port: Port, drone: Drone) -> None:
-        """Find the autopilot, and refuse one that would misread thrust or be slow to notice silence."""
         self.port, self.drone, self.codec = port, drone, open_codec(port)
         self._target: tuple[int, int] | None = None
         self._parameters: dict[str, float] = {}
         self._yaw: float | None = None
-        self._started, self._heard, self._beat = time.monotonic(), -math.inf, -math.inf
+        self._started = time.monotonic()
+        self._heard = self._beat = self._asked = -math.inf
         self._px4 = self._armed = self._streaming = False
+        self._connect()
+
+    def _connect(self) -> None:
+        """Find the autopilot, and refuse one that would misread thrust or be slow to notice silence."""
         self._await("heartbeat from a PX4 or ArduPilot multirotor", lambda: self._target is not None, lambda: None)
         assert self._target
         self.codec.srcSystem = self._target[0]
         timeout = "COM_OF_LOSS_T" if self._px4 else "GUID_TIMEOUT"
         if not self._parameter(timeout) <= LONGEST_TIMEOUT:
             raise InputError(
-                f"{port.name}: {timeout} is {self._parameters[timeout]:g} s, for which the drone would fly on if "
+                f"{self.port.name}: {timeout} is {self._parameters[timeout]:g} s, for which the drone would fly on if "
                 f"this computer failed. Set it to 0.2, or at most {LONGEST_TIMEOUT}."
             )
         if not self._px4 and not int(self._parameter("GUID_OPTIONS")) & THRUST_AS_THRUST:
-            raise InputError(f"{port.name}: ArduPilot would take thrust for a climb rate. Add 8 to GUID_OPTIONS.")
+            raise InputError(f"{self.port.name}: ArduPilot would take thrust for a climb rate. Add 8 to GUID_OPTIONS.")
         self._ask_for_reports()
         self._await("ATTITUDE message", lambda: self._yaw is not None, self._ask_for_reports)
 
@@ -61,7 +67,10 @@ class MavlinkLink(Link):
         while not arrived():
             now = time.monotonic()
             if now - start > ANSWER_SECONDS:
-                raise InputError(f"{self.port.name}: no {what} came. Check the address or baud rate, and the power.")
+                raise InputError(
+                    f"{self.port.name}: no {what} came. Check the address or baud rate, and the power."
+                    + " For a listener with no autopilot, write bench: instead of mavlink:." * (not self._target)
+                )
             if now - asked > 0.5:
                 asked = now
                 ask()
@@ -78,8 +87,10 @@ class MavlinkLink(Link):
     def _ask_for_reports(self) -> None:
         """At the usual one heartbeat a second, the pilot's switch would be seen late."""
         for message in HEARTBEAT, ATTITUDE:
-            arguments = message, REPORT_MICROSECONDS, 0, 0, 0, 0, 0
-            self.codec.command_long_send(*self._target or (), SET_MESSAGE_INTERVAL, 0, *arguments)
+            self._command(SET_MESSAGE_INTERVAL, message, 1e6 * REPORT_SECONDS)
+
+    def _command(self, command: int, message: int, microseconds: float = 0) -> None:
+        self.codec.command_long_send(*self._target or (), command, 0, message, microseconds, 0, 0, 0, 0, 0)
 
     def poll(self, now: float) -> str | None:
         for message in self.codec.parse_buffer(self.port.read()) or ():
@@ -87,6 +98,9 @@ class MavlinkLink(Link):
         if now - self._beat >= 1:
             self._beat = now
             self.codec.heartbeat_send(ONBOARD_CONTROLLER, NO_AUTOPILOT, 0, 0, ACTIVE)
+        if self._px4 and now - self._asked >= REPORT_SECONDS:  # it refuses another interval for its heartbeat
+            self._asked = now
+            self._command(REQUEST_MESSAGE, HEARTBEAT)
         if now - self._heard > self.drone.link_timeout:
             return LOST
         return None if self._armed else "the drone is not armed"
@@ -117,10 +131,30 @@ class MavlinkLink(Link):
 
     def safe(self, seconds: float) -> None:
         # A drone that was in Guided mode from the start is following somebody else.
-        self._streaming &= bool(self.switch) and seconds < NEUTRAL_SECONDS
+        self._streaming &= self.switch is not False and seconds < NEUTRAL_SECONDS
         if self._streaming:
             self.standby()
 
     def _set_target(self, mask: int, attitude: list[float], *rates_and_throttle: float) -> None:
         self._streaming, milliseconds = True, round(1000 * (time.monotonic() - self._started))
         self.codec.set_attitude_target_send(milliseconds, *self._target or (), mask, attitude, *rates_and_throttle)
+
+
+class BenchLink(MavlinkLink):
+    """The same messages for a plain listener. Autopilots ignore them, since they are addressed to a ground station."""
+
+    automatic = True
+
+    def _connect(self) -> None:
+        self._target, self._armed, self._real = GROUND_STATION, True, False
+
+    def _read(self, message: Any, now: float) -> None:
+        self._real |= message.get_type() == "HEARTBEAT" and message.autopilot != NO_AUTOPILOT
+
+    def poll(self, now: float) -> str | None:
+        super().poll(now)
+        return "an autopilot is on the bench link" if self._real else None
+
+    def _set_target(self, mask: int, attitude: list[float], *rates_and_throttle: float) -> None:
+        if not self._real:
+            super()._set_target(mask, attitude, *rates_and_throttle)

@@ -7,21 +7,22 @@ from gateseg.core.errors import InputError
 from gateseg.runtime.links.base import Link
 from gateseg.runtime.links.crsf import CrsfLink
 from gateseg.runtime.links.drone import Drone
-from gateseg.runtime.links.mavlink import MavlinkLink
+from gateseg.runtime.links.mavlink import BenchLink, MavlinkLink
 from gateseg.runtime.links.msp import MspLink
 from gateseg.runtime.links.ports import SerialPort, open_mavlink_port
 
+_MAVLINK = {"mavlink": MavlinkLink, "bench": BenchLink}
 _BETAFLIGHT = {"crsf": (CrsfLink, 420_000), "msp": (MspLink, 115_200)}
 
 
 @contextmanager
 def open_link(url: str, drone: Drone) -> Iterator[Link]:
-    """Open `mavlink:`, `crsf:` or `msp:` and a port, and check what can be checked of the flight controller."""
+    """Open a kind of link and its port, and check what can be checked of the flight controller."""
     scheme, _, address = url.partition(":")
     address = address.removeprefix("//")
-    if scheme == "mavlink":
+    if scheme in _MAVLINK:
         with closing(open_mavlink_port(address)) as port:
-            yield MavlinkLink(port, drone)
+            yield _MAVLINK[scheme](port, drone)
     elif scheme in _BETAFLIGHT:
         if not drone.rates:
             raise InputError(f"{url}: Betaflight's sticks follow a curve. Add its `rates` to the drone file.")
@@ -31,5 +32,5 @@ def open_link(url: str, drone: Drone) -> Iterator[Link]:
     else:
         raise InputError(
             f"{url}: not a link. Give mavlink:udpin:HOST:PORT, mavlink:udpout:HOST:PORT, or mavlink:, crsf: or msp: "
-            "and a serial device, as in msp:/dev/ttyACM0,115200."
+            "and a serial device, as in msp:/dev/ttyACM0,115200. For a plain listener, give bench:udpout:HOST:PORT."
         )

@@ -96,7 +96,11 @@ class Drill(ExitStack):
 
     def make_ready(self):
         self.controller.switch = False
-        wait_for(lambda: self.lines[-1].startswith(("READY", "NOT")) or self.type("go") or time.sleep(0.1), "ready")
+        while self.lines[-1].startswith("SAFE"):  # one answer at a time: a spare "go" would engage CRSF
+            time.sleep(0.1)
+            said = len(self.lines)
+            self.type("go")
+            wait_for(lambda said=said: len(self.lines) > said, "an answer")
         self.says("READY")
 
     def provoke(self, cause):

@@ -101,12 +101,16 @@ class Px4(Controller):
         super().__init__()
         self.parameters = {"COM_OF_LOSS_T": 0.2, "GUID_TIMEOUT": 0.2, "GUID_OPTIONS": 8}
         self.codec, self.reported = common.MAVLink(None, 7, 1), -math.inf
+        self.beat, self.beat_interval = -math.inf, 1.0
 
     def read(self):
-        if self.clock() - self.reported > 0.02:
-            self.reported, codec = self.clock(), self.codec
+        now, codec = self.clock(), self.codec
+        if now - self.beat >= self.beat_interval:
             beat = codec.heartbeat_encode(2, self.autopilot, 1 | self.armed << 7, self.modes[self.switch], 4)
-            self.outbox += beat.pack(codec) + codec.attitude_encode(0, 0, 0, self.yaw, 0, 0, 0).pack(codec)
+            self.beat, self.outbox = now, self.outbox + beat.pack(codec)
+        if now - self.reported > 0.02:
+            self.reported = now
+            self.outbox += codec.attitude_encode(0, 0, 0, self.yaw, 0, 0, 0).pack(codec)
         return super().read()
 
     def write(self, data):
@@ -118,8 +122,12 @@ class Px4(Controller):
             elif m.get_type() == "PARAM_REQUEST_READ":
                 value = self.codec.param_value_encode(m.param_id.encode(), self.parameters[m.param_id], 9, 1, 0)
                 self.outbox += value.pack(self.codec)
-            else:  # nothing that could arm it, or change its mode
-                assert m.get_type() == "HEARTBEAT" or m.command == common.MAV_CMD_SET_MESSAGE_INTERVAL
+            elif m.get_type() != "HEARTBEAT":  # nothing that could arm it, or change its mode
+                assert m.command in (common.MAV_CMD_SET_MESSAGE_INTERVAL, common.MAV_CMD_REQUEST_MESSAGE)
+                if m.param1 == 0 and m.command == common.MAV_CMD_REQUEST_MESSAGE:
+                    self.beat = -math.inf
+                elif m.param1 == 0 and self.autopilot != common.MAV_AUTOPILOT_PX4:  # which refuses that
+                    self.beat_interval = m.param2 / 1e6
 
 
 class ArduCopter(Px4):

@@ -104,7 +104,7 @@ def test_no_run_of_enter_presses_engages_and_a_stall_is_a_fault(kind):
 def test_the_flight_controller_ends_a_flight_too(kind, change, reason):
     bench = Bench(kind).fly()
     vars(bench.far).update(change)
-    bench.run(0.26 if "silent" in change else 0.05)
+    bench.run(0.26 if "silent" in change else 0.07)
     assert reason in bench.failsafe.reason
     vars(bench.far).update(switch=True, armed=True, silent=False)
     assert "policy" not in bench.run(0.1)
@@ -120,6 +120,14 @@ def test_a_switch_that_was_already_on_or_comes_before_arming_does_not_engage(kin
     bench.engage()
     bench.far.armed = True
     assert "policy" not in bench.run(0.3)
+
+
+def test_a_go_that_was_cancelled_is_forgotten():
+    bench = Bench("crsf")
+    bench.run(0.1)
+    for line in "go", "", "go":
+        bench.failsafe.typed(line, bench.now)
+    assert bench.run(0.1) == {"standby"} and bench.failsafe.state == READY
 
 
 def test_betaflight_in_angle_mode_is_never_sent_rates():

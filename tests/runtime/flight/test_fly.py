@@ -7,6 +7,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import groupby, islice
 from threading import Event
 from types import SimpleNamespace
 
@@ -15,12 +16,13 @@ import pytest
 import yaml
 from drill import CAUSES, Drill
 from mcap.reader import make_reader
+from pymavlink import mavutil
 from pymavlink.dialects.v20 import common
 from scipy.spatial.transform import Rotation
 from standins import DRONE, Running, free_port, picture, wait_for
 
 from gateseg.core.images import decode_image
-from gateseg.runtime import flight_log
+from gateseg.runtime import flight_log, mocap
 from gateseg.runtime.mocap import read_pose
 from gateseg.runtime.video import video_writer
 
@@ -128,6 +130,17 @@ def test_without_a_link_it_sends_nothing_and_keeps_its_own_rate(cli, clip, polic
     assert "--overwrite" in cli(*command).err
 
 
+def test_a_plain_listener_sees_commands_that_no_autopilot_would_take(cli, clip, policy_file, tmp_path):
+    (tmp_path / "drone.yaml").write_text(yaml.safe_dump(DRONE))
+    options = "--video", clip, "--policy", policy_file, "--airframe", "kingfisher", "--camera", "fpv", "--timeout", 5
+    options += "--drone", tmp_path / "drone.yaml", "--log", tmp_path / "a.mcap"
+    with closing(mavutil.mavlink_connection(f"udpin:127.0.0.1:{(port := free_port())}")) as listener:
+        assert cli("fly", "--link", f"bench:udpout:127.0.0.1:{port}", *options).code == 0
+        heard = list(iter(lambda: listener.recv_match(type="SET_ATTITUDE_TARGET"), None))
+    assert {(message.target_system, message.target_component) for message in heard} == {(255, 190)}
+    assert [mask for mask, _ in groupby(message.type_mask for message in heard)] == [7, 128, 7]
+
+
 def test_a_link_is_refused_unless_the_policy_is_for_this_drone(cli, clip, policy_file, tmp_path, monkeypatch):
     from gateseg.core.bundled import locate
     from gateseg.pipeline import fly
@@ -146,6 +159,8 @@ def test_a_link_is_refused_unless_the_policy_is_for_this_drone(cli, clip, policy
     assert "differ in mass" in refusal(airframe=tmp_path / "heavy.yaml")
     assert "tilted up by 30" in refusal(DRONE | {"camera_tilt_deg": 45})
     assert "thrust_map ends at 20" in refusal(DRONE | {"thrust_map": [[0, 0], [1, 20]]})
+    assert "not grams" in refusal(DRONE | {"thrust_map": [[0, 0], [0.5, 1100], [1, 3400]]})
+    assert "near idle" in refusal(DRONE | {"thrust_map": [[0.25, 8], [0.7, 30]]})
     assert "[573, 573, 230] deg/s" in refusal(DRONE | {"rates": {"center": 70, "max": 400, "expo": 0}})
     assert "`rates`" in refusal(DRONE | {"rates": None})
     assert "either --video" in refusal(video=None)
@@ -164,6 +179,24 @@ def test_poses_arrive_north_east_down():
         assert pose.rotation == pytest.approx(Rotation.from_euler("ZYX", [-0.5, -0.2, -0.3]).as_matrix())
     for q, x in ([0, 0, 0, 0], 1), ([math.nan] * 4, 1), ([1, 0, 0, 0], math.nan):
         assert read_pose(common.MAVLink_att_pos_mocap_message(0, q, x, 2, 3)) is None
+
+
+def test_poses_are_as_late_as_video_and_a_freeze_or_a_gap_is_not(monkeypatch):
+    clock, codec = SimpleNamespace(now=0.0), common.MAVLink(None)
+    monkeypatch.setattr(mocap, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    arrivals = [(0.01 * number, x) for number, x in enumerate([0, 1, 2, 3, 4, 5, 5])] + [(1.0, 9)]
+    waiting = iter(arrivals)
+
+    def read():
+        clock.now, x = next(waiting)
+        other = codec.vision_position_estimate_encode(0, x, 0, 0, 1e-7, 0, 0)
+        return codec.att_pos_mocap_encode(0, [1, 0, 0, 0], x, 0, 0).pack(codec) + other.pack(codec)
+
+    source = mocap.Mocap(SimpleNamespace(read=read), 0.035)
+    given = [(pose.position[0], when, source.is_still(pose)) for pose, when in islice(source(Event()), 8)]
+    places, times, stills = np.transpose(given).tolist()
+    assert places == [0, 0, 0, 0, 1, 2, 3, 9] and stills == [0, 0, 0, 0, 0, 0, 1, 0]
+    assert times == [when for when, _ in arrivals]
 
 
 def test_motion_capture_replaces_the_camera_until_it_loses_the_drone(cli, policy_file, tmp_path, monkeypatch):

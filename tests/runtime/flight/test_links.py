@@ -68,11 +68,20 @@ def test_mavlink_stands_by_level_on_its_heading_and_without_thrust_until_armed()
     far.armed = False
     link = mavlink.MavlinkLink(far, drone)
     link.standby()
-    far.armed, far.reported = True, -math.inf
+    far.armed, far.beat = True, -math.inf
     link.poll(0)
     link.standby()
     assert [heard.values[3] for heard in far.heard] == pytest.approx([0, 0.3])
     assert far.heard[1].values[4:] == pytest.approx([math.cos(0.5), 0, 0, math.sin(0.5)])
+
+
+def test_the_bench_link_sends_nothing_once_it_hears_an_autopilot():
+    link = mavlink.BenchLink(far := Px4(), drone)
+    assert "autopilot" in link.poll(0)
+    far.silent = True
+    link.standby()
+    link.send(Command(10, np.zeros(3)))
+    assert link.poll(1) and not far.heard
 
 
 @given(st.binary(max_size=40), st.binary(max_size=40), st.integers(1, 50))
