@@ -17,6 +17,8 @@ ppo:
   conditions:
     rewards: {perception: 0.05, smoothness: 0.02, passing: 4, body_rates: 0.001, speeding: 0.02, speed_limit: 11.5}
     buffer_share: 0.6
+    buffer_spread: 0.33
+    misses_crash: true
     seconds: 6
     gate_shift: 0.15
 student:
@@ -26,6 +28,8 @@ student:
   learning_rate: [0.0035, 0.00002]
   conditions:
     buffer_share: 0.15
+    buffer_spread: 0.33
+    misses_crash: true
     seconds: 8
     gate_shift: 0.1
     moved_segments: [0, 0.15]

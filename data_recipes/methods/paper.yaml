@@ -3,3 +3,4 @@ steps: 400000000
 ppo:
   actor: [mask, actions]
   critic: [mask, actions, state]
+  conditions: {imperfect_detector: false}

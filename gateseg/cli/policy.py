@@ -35,7 +35,7 @@ def train(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Train a policy for a track, and write OUT/policy.onnx. The same command continues an interrupted run."""
+    """Train for a track, and write OUT/policy.onnx. An interrupted run continues: repeat it without --overwrite."""
     from gateseg.core.extras import require
     from gateseg.policy.method import Method
     from gateseg.sim.race import Race
@@ -45,11 +45,7 @@ def train(
     lens = load_camera(camera, camera_name, camera_size) or "fpv"
     race = Race.load(track, airframe, lens, **{name: value for name, value in given.items() if value is not None})
     result = require("gateseg.policy.train", "policy").train(race, plan, out, seed, overwrite)
-    show(
-        result,
-        as_json,
-        "{policy}, after {minutes:.1f} minutes. Score it: gateseg policy eval --policy {policy}".format_map,
-    )
+    show(result, as_json, lambda _: "{policy}, after {minutes:.1f} minutes\n".format_map(result) + _describe(result))
 
 
 def _describe(result: dict[str, Any]) -> str:

@@ -17,7 +17,7 @@ from gateseg.runtime.detector import Detector
 from gateseg.runtime.pilot import Pilot
 from gateseg.runtime.policy import Policy, command_scale
 from gateseg.sim.episode import FLYING, STEP
-from gateseg.sim.senses import FRAME_JITTER, camera_at
+from gateseg.sim.senses import camera_at, frame_age
 from gateseg.sim.simulator import Simulator
 
 EXPOSURE, READOUT = 0.004, 0.012  # seconds: our assumption of an FPV camera in a well-lit hall
@@ -55,8 +55,7 @@ class ClosedLoop:
     def shots(self) -> list[Shot]:
         """Return each drone's camera at the moment that its newest frame was taken."""
         simulator = self.simulator
-        ages = simulator.drones["video_delay"] + FRAME_JITTER * (simulator.rng.random(len(self.pilots)) - 0.5)
-        motions = _camera_motions(simulator.rules, simulator.drones, ages.clip(0))
+        motions = _camera_motions(simulator.rules, simulator.drones, simulator.rng)
         return [
             Shot(self.camera, Pose(eye, np.column_stack(axes)), velocity, spin, EXPOSURE, READOUT)
             for eye, velocity, spin, *axes in motions
@@ -80,12 +79,13 @@ class ClosedLoop:
 
 
 @kernel
-def _camera_motions(rules: Any, drones: np.ndarray, ages: np.ndarray) -> np.ndarray:
-    """Return each camera's place, velocity, spin and three axes, (N, 6, 3), in the world, some seconds ago."""
+def _camera_motions(rules: Any, drones: np.ndarray, rng: Any) -> np.ndarray:
+    """Return each camera's place, velocity, spin and three axes, (N, 6, 3), in the world, for its newest frame."""
     motions = np.empty((len(drones), 6, 3))
     for n in range(len(drones)):
-        eye, axes = camera_at(rules, drones[n], ages[n])
-        newer = max(ages[n] - STEP / 2, 0.0)
+        age = frame_age(drones[n], rng)
+        eye, axes = camera_at(rules, drones[n], age)
+        newer = max(age - STEP / 2, 0.0)
         (start, before), (end, after) = camera_at(rules, drones[n], newer + STEP), camera_at(rules, drones[n], newer)
         spin = 0.0, 0.0, 0.0
         for k in range(3):  # over a small turn, the axes' cross products add up to twice its rotation vector

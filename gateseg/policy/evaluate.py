@@ -84,11 +84,12 @@ def fly(
     """Return each flight's final record, and the first few's states, (steps, drones, 17). `film` gets the first."""
     if not 1 <= trial.episodes <= 1_000_000:
         raise InputError(f"from 1 to 1,000,000 episodes can be flown, not {trial.episodes}.")
-    route = np.array([race.track.starting_point(), *(gate.position for gate in race.track.gates)])
-    length = np.linalg.norm(route - np.roll(route, 1, 0), axis=1).sum() * (LAPS if race.track.cyclic else 1)
+    length = race.track.length() * (LAPS if race.track.cyclic else 1)
     settings = {"physics": trial.physics, "gate_shift": trial.gate_shift, "blank_seconds": trial.blank_seconds}
     conditions = validate(
-        Conditions, settings | {"buffer_share": 0, "laps": LAPS, "seconds": 5 + length / SLOWEST}, "the trial"
+        Conditions,
+        settings | {"buffer_share": 0, "laps": LAPS, "seconds": 10 + length / SLOWEST, "misses_crash": True},
+        "the trial",
     )
     records, traces, batch = [], [], 64 if trial.detector else BATCH
     gates = len(race.track.gates) * LAPS + 1 if race.track.cyclic else len(race.track.gates)

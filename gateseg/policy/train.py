@@ -14,12 +14,13 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import protect, remove, write_text
 from gateseg.core.progress import log, progress_bars
 from gateseg.models.checkpoints import FORMAT_VERSION, CheckpointFiles, read_checkpoint
+from gateseg.policy.evaluate import Trial, evaluate
 from gateseg.policy.export import write_policy
 from gateseg.policy.imitate import Imitation
 from gateseg.policy.method import Method
 from gateseg.policy.reinforce import Reinforcement
 from gateseg.policy.stage import Stage
-from gateseg.runtime.policy import PolicyInfo
+from gateseg.runtime.policy import Policy, PolicyInfo
 from gateseg.sim.race import Race
 
 POLICY, TEACHER, STATE, HISTORY = "policy.onnx", "teacher.onnx", "training.pt", "training.csv"
@@ -27,7 +28,7 @@ CHECKPOINT_SECONDS = 30
 
 
 def train(race: Race, method: Method, out: Path, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
-    """Train, and write the policy into `out`. An interrupted run continues when given the same arguments."""
+    """Train, write the policy into `out`, and score it. An interrupted run continues, unless told to `overwrite`."""
     if overwrite:
         remove(out / name for name in (POLICY, TEACHER, STATE, HISTORY))
     protect([out / POLICY], overwrite=False)
@@ -38,14 +39,16 @@ def train(race: Race, method: Method, out: Path, seed: int = 0, overwrite: bool 
     ppo = Reinforcement(race, method.ppo, run.seed)
     run.finish(ppo, 1 - share)
     if method.student:
-        write_policy(out / TEACHER, ppo.actor, ppo.observe(), run.info())
+        if not (out / TEACHER).exists():
+            write_policy(out / TEACHER, ppo.actor, ppo.observe(), run.info())
         imitation = Imitation(race, method.student, ppo.actor, run.seed)
         imitation.simulator.starts[:] = ppo.simulator.starts
         run.finish(imitation, share)
         write_policy(out / POLICY, imitation.student, imitation.observe(), run.info())
     else:
         write_policy(out / POLICY, ppo.actor, ppo.observe(), run.info())
-    return {"policy": str(out / POLICY), **run.spent()}
+    scores = evaluate(Policy(out / POLICY), race, Trial(episodes=100))
+    return {"policy": str(out / POLICY), **run.spent(), **scores}
 
 
 class _Run:
@@ -53,7 +56,8 @@ class _Run:
 
     def __init__(self, race: Race, method: Method, seed: int, out: Path) -> None:
         self.race, self.method, self.out = race, method, out
-        self.job = {"race": race.record(), "method": method.model_dump(mode="json"), "seed": seed}
+        # Without the fitted weights, whose last digits depend on the machine
+        self.job = {"race": race.record() | {"residual": None}, "method": method.model_dump(mode="json"), "seed": seed}
         self.stages: dict[str, dict[str, Any]] = {}
         self.history: list[dict[str, Any]] = []
         if (out / STATE).exists():
@@ -91,6 +95,8 @@ class _Run:
             while (progress := max(spent / seconds, stage.steps / steps)) < 1:
                 bars.update(bar, completed=100 * progress)
                 figures = stage.iterate(progress)
+                if not all(map(math.isfinite, figures.values())):
+                    raise InputError("training diverged: the loss is no longer finite. Lower the learning rate.")
                 spent = time.monotonic() - origin
                 if spent - last_saved > CHECKPOINT_SECONDS or spent >= seconds or stage.steps >= steps:
                     self._save(stage, spent, figures)
@@ -98,8 +104,6 @@ class _Run:
             bars.update(bar, completed=100)
 
     def _save(self, stage: Stage, seconds: float, figures: dict[str, float]) -> None:
-        if not all(weight.isfinite().all() for weight in stage.networks.parameters()):
-            raise InputError("training diverged: the weights are no longer finite. Lower the learning rate.")
         figures = stage.scores() | figures
         log.info(
             "%s, %s steps: %s", stage.name, f"{stage.steps:,}", ", ".join(f"{k} {v:.3g}" for k, v in figures.items())

@@ -85,6 +85,14 @@ class Airframe(Settings):
             raise ValueError("no body has that inertia: one moment is more than the other two together")
         if max(self.inertia) > self.mass * self.radius**2:
             raise ValueError("the inertia is more than all its mass at the propellers' tips would give. Use kg m²")
+        if min(self.inertia) < 0.005 * self.mass * self.radius**2:
+            raise ValueError("the inertia is less than its motors alone would give. Use kg m²")
+        if max(self.drag_areas) > 8 * self.radius**2:
+            raise ValueError("drag_areas are larger than the whole drone. Use m²")
+        if not 0.02 < self.torque_to_thrust / self.propeller.radius < 1:
+            raise ValueError(
+                "torque_to_thrust does not suit the propeller: it is in metres, about a fifth of its radius"
+            )
         if self.propeller.radius > min(self.rotor_offset):
             raise ValueError("the propellers would hit each other: their radius is more than rotor_offset")
         if max(self.rate_gains) * self.motor_time_constant > 2:

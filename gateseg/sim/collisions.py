@@ -20,6 +20,7 @@ SOLID = np.dtype(
         ("outline", "f8", 4),  # the outer edge's centre (y, z), and half its width and height
         ("depth", "f8"),  # half
         ("round", "?"),
+        ("first", "i8"),  # the first gate in this place: a lap may go through one gate twice
         ("legs", "i8"),
         ("leg_boxes", "f8", (2, 6)),  # centre and half size
         ("radius", "f8"),  # of the sphere that holds it all
@@ -46,6 +47,7 @@ def pack_solids(gates: Sequence[PlacedGate]) -> np.ndarray:
             solid["leg_boxes"][i] = *(low + high) / 2, *(high - low) / 2
         lowest = placed.pose.position[2] if legs else 0
         solid["radius"] = math.hypot(gate.depth / 2, max(left, -right), max(top, -bottom, lowest))
+    solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < 0.01).argmax(1)
     return solids
 
 

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError, suggest
 from gateseg.runtime.policy import RATE_HZ
-from gateseg.sim.episode import FINISHED, FLYING, TIMED_OUT
+from gateseg.sim.episode import FLYING, TIMED_OUT
 from gateseg.sim.race import Conditions, Race
 from gateseg.sim.simulator import SHAPES, Simulator
 
@@ -70,8 +70,7 @@ class RaceVectorEnv(VectorEnv):
         rewards = simulator.step(actions)
         simulator.reset(ended)
         outcomes = simulator.outcomes
-        info = {"gates_passed": simulator.drones["passes"].copy(), "is_success": outcomes == FINISHED}
-        info |= {f"_{name}": np.ones(self.num_envs, bool) for name in info}
+        info = {"gates_passed": simulator.drones["passes"].copy(), "_gates_passed": np.ones(self.num_envs, bool)}
         return self._observe(), rewards, (outcomes != FLYING) & (outcomes != TIMED_OUT), outcomes == TIMED_OUT, info
 
     def _observe(self) -> Observation:

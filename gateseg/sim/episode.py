@@ -33,12 +33,12 @@ DRONE = np.dtype(
 RULES = np.dtype(
     [
         *[(name, "f8") for name in Rewards.model_fields],
-        *[(name, "f8") for name in ("buffer_share", "randomisation", "gate_shift", "radius")],
+        *[(name, "f8") for name in ("buffer_share", "buffer_spread", "randomisation", "gate_shift", "radius")],
         *[(name, "f8", 2) for name in ("video_delay", "command_delay", "moved_segments", "blank_seconds")],
         *[(name, "f8", 4) for name in ("gain", "offset", "resting")],
         ("start", "f8", STATE_SIZE),
         ("mount", "f8", 9),  # the camera's axes in the body's
-        *[(name, "i8") for name in ("steps", "last_gate", "cyclic", "imperfect_detector")],
+        *[(name, "i8") for name in ("steps", "last_gate", "cyclic", "imperfect_detector", "misses_crash")],
     ]
 )
 START = np.dtype([("state", "f8", STATE_SIZE), ("action", "f8", 4), ("gate", "i8")])
@@ -72,6 +72,7 @@ def reset(
         for g in range(len(solids)):
             for i in range(3):
                 sightings[n, g].shift[i] = rules.gate_shift * rng.uniform(-1, 1)
+                sightings[n, g].shift[i] = sightings[n, solids[g].first].shift[i]
         variation = drone.variation
         variation.mass = 1 + r * rng.uniform(-0.05, 0.05)
         variation.thrust, variation.drag = 1 + r * rng.uniform(-0.2, 0.2), 1 + r * rng.uniform(-0.2, 0.2)
@@ -80,7 +81,7 @@ def reset(
         drone.video_delay, drone.command_delay = between(rng, rules.video_delay), between(rng, rules.command_delay)
         if rng.random() < rules.buffer_share and len(starts):
             start = starts[int(rng.random() * len(starts)), int(rng.random() * BUFFERED)]
-            _place(rules, solids, sightings[n], drone, start.state, start.action, r / 3, rng)
+            _place(rules, solids, sightings[n], drone, start.state, start.action, r * rules.buffer_spread, rng)
             drone.gate = start.gate
         else:
             _place(rules, solids, sightings[n], drone, rules.start, rules.resting, r, rng)
@@ -197,7 +198,7 @@ def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sight
     drone.outcome = _crash(solids, sightings, start, end, rules.radius)
     crossed, share, y, z = crossing(in_gate_axes(solid, shift, start), in_gate_axes(solid, shift, end))
     room = in_opening(solid, y, z) if crossed else -math.inf
-    if drone.outcome == FLYING and (-NEAR_MISS < room <= 0 or distance > drone.leg + STRAY):
+    if rules.misses_crash and drone.outcome == FLYING and (-NEAR_MISS < room <= 0 or distance > drone.leg + STRAY):
         drone.outcome = MISSED_GATE
     if drone.outcome != FLYING:
         return reward - rules.crash

@@ -15,7 +15,7 @@ from gateseg.geometry.pose import Axes, Vector, dot, minus, norm, to_local, vect
 from gateseg.geometry.raster import draw_segment
 from gateseg.sim.episode import STEP, between, gate_centre
 from gateseg.sim.quadrotor import POSITION
-from gateseg.sim.senses import FRAME_JITTER, camera_at
+from gateseg.sim.senses import camera_at, frame_age
 
 SMALLEST_GATE = (0.06, 0.16)  # radians across the opening, at which half of the gates are found
 PHANTOMS = 2
@@ -54,7 +54,7 @@ def draw(
             _begin(rules, feed, drone.flight, rng)
         if rules.blank_seconds[1] and _is_blank(rules, solids, drone, seen, feed, rng):
             continue
-        eye, axes = camera_at(rules, drone, max(drone.video_delay + FRAME_JITTER * (rng.random() - 0.5), 0.0))
+        eye, axes = camera_at(rules, drone, frame_age(drone, rng))
         for g in range(len(gates)):
             seen[g].strength = 1.0
             if rules.imperfect_detector:
@@ -126,7 +126,8 @@ def _is_blank(rules: Any, solids: np.ndarray, drone: Any, sightings: np.ndarray,
     """Tell whether the picture is out. That begins once a lap, with a random share of a random leg left to fly."""
     lap = drone.gate // len(solids) * len(solids)
     if feed.blank_gate < lap and feed.blank_share == 0:
-        feed.blank_gate, feed.blank_share = lap + int(rng.random() * len(solids)), 1 - rng.random()
+        feed.blank_gate = drone.gate + int(rng.random() * (lap + len(solids) - drone.gate))
+        feed.blank_share = 1 - rng.random()
     left = norm(minus(gate_centre(solids, sightings, drone.gate), vector_at(drone.state, POSITION))) / drone.leg
     due = drone.gate > feed.blank_gate or (drone.gate == feed.blank_gate and left < feed.blank_share)
     if feed.blank_share > 0 and due:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gateseg.core.bundled import locate
 from gateseg.core.config import Lowercase, Settings, Span, validate
@@ -55,13 +55,16 @@ class Race(Settings):
         lens = camera if isinstance(camera, Camera) else Camera.load(camera)
         residual = fit_to_log(drone, drone.flight_log) if drone.flight_log else fit_to_bem(drone)
         given = {"track": course, "airframe": drone, "camera": lens, "residual": residual.tolist()}
-        race = validate(cls, given | settings, "the race's settings")
-        if race.video_delay[1] > LONGEST_VIDEO_DELAY or race.command_delay[1] > LONGEST_COMMAND_DELAY:
-            raise InputError(
+        return validate(cls, given | settings, "the race's settings")
+
+    @model_validator(mode="after")
+    def _check_delays(self) -> "Race":
+        if self.video_delay[1] > LONGEST_VIDEO_DELAY or self.command_delay[1] > LONGEST_COMMAND_DELAY:
+            raise ValueError(
                 f"the limits are {LONGEST_VIDEO_DELAY} s of video delay and {LONGEST_COMMAND_DELAY} s of command "
-                "delay. Give delays in seconds."
+                "delay. Give delays in seconds"
             )
-        return race
+        return self
 
     def on(self, track: str | Path) -> "Race":
         """Return the same drone and camera on another track."""
@@ -129,16 +132,20 @@ class Rewards(Settings):
 
 
 class Conditions(Settings):
-    """How flights start and end, and what disturbs them. The defaults are the paper's training conditions."""
+    """How flights start and end, and what disturbs them. The defaults are the paper's, but for the detector."""
 
     physics: Annotated[Literal["augmented", "bem"], Lowercase] = "augmented"
     rewards: Rewards = Rewards()
     buffer_share: Share = 0.9
     """Of flights, which start at a gate, from the initial-state buffer. The rest start at the start."""
+    buffer_spread: Share = 1.0
+    """Scales the disturbance of those starts."""
+    misses_crash: bool = False
+    """Whether flying past the next gate, or far from it, ends a flight as a crash does."""
     laps: Annotated[int, Field(ge=0, le=1000)] = 0
     """After which a flight is finished; 0 never finishes a cyclic track."""
     seconds: Annotated[float, Field(gt=0)] = 30.0
-    """After which a flight is cut off."""
+    """After which a flight is cut off. On a long track it is raised to a lap at 7 m/s."""
     randomisation: Share = 1.0
     """Scales the variation of the drone and of its starting state."""
     gate_shift: Annotated[float, Field(ge=0, le=5)] = 0.05

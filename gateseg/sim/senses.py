@@ -18,6 +18,12 @@ NEXT_GATE, UP, BODY_VELOCITY, LIFT = slice(0, 3), slice(12, 15), slice(15, 18), 
 
 
 @inlined
+def frame_age(drone: Any, rng: Any) -> float:
+    """Draw the age of the newest frame."""
+    return max(drone.video_delay + FRAME_JITTER * (rng.random() - 0.5), 0.0)
+
+
+@inlined
 def camera_at(rules: Any, drone: Any, age: float) -> tuple[Vector, Axes]:
     """Return where the camera was, and its axes, some seconds ago."""
     newer = int(age / STEP)

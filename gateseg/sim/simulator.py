@@ -39,7 +39,6 @@ class Simulator:
         self.drones = np.zeros(drones, episode.DRONE)
         self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
         self.feeds = np.zeros(drones, masks.FEED)
-        self.moods = np.zeros(self.sightings.shape)
         self.restart()
 
     def _state(self, position: np.ndarray, yaw: float, velocity: np.ndarray) -> np.ndarray:
@@ -57,7 +56,7 @@ class Simulator:
         values |= {"radius": race.airframe.radius, "mount": self.observer.mount.T.ravel()}
         values |= {"start": self._state(start, math.atan2(y, x), np.zeros(3)), "cyclic": race.track.cyclic}
         values |= {
-            "steps": math.ceil(conditions.seconds * RATE_HZ),
+            "steps": math.ceil(max(conditions.seconds, race.track.length() / 7) * RATE_HZ),
             "last_gate": laps_end if race.track.cyclic else count - 1,
         }
         return np.array([tuple(values[name] for name in episode.RULES.names or ())], episode.RULES)[0]
@@ -70,6 +69,7 @@ class Simulator:
             normal = gate.pose.rotation[:, 0]
             starts["state"] = self._state(gate.pose.position, math.atan2(normal[1], normal[0]), 2 * normal)
             starts["action"], starts["gate"] = self.rules["resting"], number
+        self.moods = self.rng.standard_normal(self.sightings.shape)
         self.reset(np.arange(len(self.drones)))
 
     def reset(self, which: np.ndarray) -> None:
