@@ -67,6 +67,13 @@ def fit_to_log(airframe: Airframe, path: Path) -> np.ndarray:
             f"{path}: the forces in it stray by {error:.1f} N from any that this airframe can make. "
             "Check that it is in metres with z up, and that the attitude is of forward-left-up axes."
         )
+    if min(weights[3:5, 0]) < -0.6:
+        raise InputError(
+            f"{path}: its rotor speeds do not explain its rolling and pitching. "
+            "rotor1 to rotor4 must be front left, front right, rear right and rear left."
+        )
+    if weights[5, 0] < -1:  # its propellers turn the other way from ours, which flies the same
+        weights[5, :4] = weights[5, :4] * (-1, -1, 1, -1) - (2, 0, 0, 0)
     log.info("Fitted the aerodynamics to %.0f s of %s, to within %.2f N.", seconds, path, error)
     return weights
 

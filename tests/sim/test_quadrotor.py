@@ -138,8 +138,13 @@ def write_log(path, rotor_scale=30 / math.pi, flights=30, header="rotor1_rpm;rot
     return path
 
 
-def test_a_noisy_flight_log_with_gaps_gives_the_same_aerodynamics(tmp_path):
-    assert drift(residual.fit_to_log(AIRFRAME, write_log(tmp_path / "log.csv"))) < 0.1
+def test_a_noisy_flight_log_with_gaps_gives_the_same_aerodynamics_whichever_way_the_propellers_turn(tmp_path):
+    weights = residual.fit_to_log(AIRFRAME, write_log(tmp_path / "log.csv"))
+    assert drift(weights) < 0.1
+    rows = np.loadtxt(tmp_path / "log.csv", delimiter=";", skiprows=2) * [1, 1, -1, 1, -1, 1, -1, 1, 1, 1, 1, 1]
+    header = "t,x,y,z,qx,qy,qz,qw,rotor2_rpm,rotor1_rpm,rotor4_rpm,rotor3_rpm"
+    np.savetxt(tmp_path / "mirrored.csv", rows, delimiter=",", header=header)
+    assert residual.fit_to_log(AIRFRAME, tmp_path / "mirrored.csv") == pytest.approx(weights, rel=1e-3, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +152,7 @@ def test_a_noisy_flight_log_with_gaps_gives_the_same_aerodynamics(tmp_path):
     [
         ({"header": "rotor1;rotor2;rotor3;rotor4"}, "rotor1_rpm"),
         ({"header": "a;b;c;d"}, "which column is rotor1"),
+        ({"header": "rotor2_rpm;rotor1_rpm;rotor4_rpm;rotor3_rpm"}, "must be front left"),
         ({"flights": 2}, "the fit needs 5 s"),
         ({"up": -1}, "z up"),
     ],
