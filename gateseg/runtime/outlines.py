@@ -132,7 +132,7 @@ def _join(points: np.ndarray, strokes: np.ndarray, count: int) -> tuple[np.ndarr
                 lead = a if mass[a // 2] > mass[b // 2] else b
                 gap = (dx * (ends[a, 2] - ends[b, 2]) + dy * (ends[a, 3] - ends[b, 3])) / 2
                 aside = abs(dx * ends[lead, 3] - dy * ends[lead, 2])
-                reach = 2.5 if turns[a] or turns[b] else 4 + mass[a // 2] + mass[b // 2]
+                reach = 2.5 if turns[a] or turns[b] else 4 + 0.6 * (mass[a // 2] + mass[b // 2])
                 if -OVERSHOOT < gap < min(reach, nearest) and aside < 1.5 + 0.12 * abs(gap):
                     nearest, keep, drop = gap, a // 2, b // 2
         if keep < 0:
@@ -179,8 +179,8 @@ def _best_chain(ends: np.ndarray, mass: np.ndarray, links: np.ndarray) -> np.nda
                     continue
                 three = two + mass[c // 2] - costs[b ^ 1, c]
                 opposite = ends[a, 2] * ends[c ^ 1, 2] + ends[a, 3] * ends[c ^ 1, 3] > 0.6
-                if opposite and costs[a ^ 1, b] + costs[b ^ 1, c] < 0.3 * three and 0.85 * three > best:
-                    best, chain = 0.85 * three, (a, b, c, -1)
+                if opposite and costs[a ^ 1, b] + costs[b ^ 1, c] < 0.3 * three and 0.95 * three > best:
+                    best, chain = 0.95 * three, (a, b, c, -1)
                 for d in _finite(costs[c ^ 1]):
                     four = three + mass[d // 2] - costs[c ^ 1, d] - costs[d ^ 1, a]
                     if four > best and b // 2 != d // 2:

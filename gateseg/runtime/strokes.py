@@ -7,7 +7,7 @@ import numpy as np
 
 from gateseg.core.jit import kernel
 
-FLOOR = 0.4  # confidence under which a ridge is ignored
+FLOOR = 0.35  # confidence under which a ridge is ignored
 BEND = math.cos(2 * math.radians(22.5))  # how far a point's direction may be from its stroke's, as cos(2 * angle)
 STIFFNESS = 2e5  # halves the bend of a stroke 32 cells long
 X, Y, WEIGHT, COS2, SIN2 = range(5)  # a ridge point; its direction has no sign, so the angle is doubled
