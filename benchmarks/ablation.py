@@ -41,7 +41,7 @@ def without_dressing(recipe: Recipe) -> list[Any]:
 
 def without_distractors(recipe: Recipe) -> list[Any]:
     """Empty halls."""
-    kinds = "card", "girder", "bar", "lamp", "crate", "sign", "grid", "rafters"
+    kinds = "card", "girder", "bar", "lamp", "crate", "sign", "grid", "rafters", "stand"
     return [patch.object(halls._Decorator, kind, lambda _: None) for kind in kinds]
 
 

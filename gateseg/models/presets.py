@@ -4,7 +4,7 @@ from typing import Any
 
 from gateseg.models.encoders import is_swin
 
-_COMPACT = {"weights": "pretrained", "crop": 160, "batch_size": 24, "learning_rate": 0.005, "epochs": 100}
+_COMPACT = {"weights": "pretrained", "crop": 160, "batch_size": 24, "learning_rate": 0.003, "epochs": 100}
 _TIMM = {"weights": "pretrained", "crop": 0, "batch_size": 16, "learning_rate": 5e-4, "epochs": 30}
 _SWIN = _TIMM | {"batch_size": 8, "accumulate": 4, "learning_rate": 3e-4, "gradient_clip": 1.0}
 

@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from gateseg.geometry.faces import ELLIPSE, RECTANGLE, TRIANGLE, Face, Triple, box, face
+from gateseg.geometry.faces import ELLIPSE, ORIGIN, RECTANGLE, TRIANGLE, Face, Triple, U, V, box, face
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import Pose, rotation
 from gateseg.render.gate_looks import add_backing, add_gate, metal, mottled
@@ -103,6 +103,7 @@ class _Decorator:
             (self.sign, 8),
             (self.grid, 3),
             (self.rafters, 3),
+            (self.stand, 10),
         ):
             for _ in range(round(most * busy * rng.uniform(0.3, 1))):
                 add()
@@ -202,6 +203,25 @@ class _Decorator:
             width, height = unit * rng.uniform(0.4, 2.5), unit * rng.uniform(0.3, 1)
             look = material(rng.choice(self.wardrobe.banners), base=scaled(self.colour(), rng.choice([0, 0.6])))
         self.put(self.upright(width, height, height * rng.choice([1, rng.uniform(1, 4)])), look)
+
+    def stand(self) -> None:
+        """Add a huddle of drapes and boards in the gate's colours, which from afar is much like a gate."""
+        rng, unit = self.rng, self.hall.unit
+        shape = np.array(self.upright(unit, unit, unit))
+        for _ in range(rng.randint(3, 7)):
+            width, height = log_uniform(rng, 0.12, 0.8), log_uniform(rng, 0.3, 2)
+            bottom, kind = rng.choice([0, 0, rng.uniform(0, 1.2)]), rng.random()
+            x, y, _ = shape[ORIGIN:U] + rng.uniform(-1.2, 1.2) * shape[U:V] + unit * rng.gauss(0, 0.15)
+            colour = scaled(self.wardrobe.colour_of(rng, self.gate), log_uniform(rng, 0.3, 1.6))
+            if kind < 0.6:
+                look = mottled(rng, self.wardrobe, colour, rng.uniform(0.1, 0.7))
+            elif kind < 0.8:
+                look = material(rng.choice(self.wardrobe.banners), (rng.uniform(0.3, 1),) * 3, scaled(colour, 0.6))
+            else:
+                look = self.cover(8 * width * unit, 8 * height * unit, 1, log_uniform(rng, 0.5, 2.5))
+            self.put(
+                face((x, y, (bottom + height) * unit), (width * shape[U:V]).tolist(), (0, 0, -height * unit)), look
+            )
 
     def crate(self) -> None:
         """Add a box or a pillar."""
