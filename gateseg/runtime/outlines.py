@@ -51,7 +51,8 @@ def find_outlines(points: np.ndarray, strokes: np.ndarray, shapes: set[str]) -> 
         chain = chain[chain >= 0]
         _make_parallel(chain, points, strokes, ends, mass)
         lines = [points[strokes == end // 2, :2] for end in chain]
-        outlines.append(Outline(*_corners(chain, ends, mass), len(chain) == 4, lines))
+        corners, seen, confidence = _corners(chain, ends, mass)
+        outlines.append(Outline(corners, seen, confidence, len(chain) == 4, lines))
         mass[chain // 2] = 0
     return outlines
 
