@@ -21,6 +21,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/composites.py
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/race.py
 
 # The install without torch, on the oldest Python, in an environment of its own.
 check-runtime:

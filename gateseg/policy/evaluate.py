@@ -67,7 +67,7 @@ def evaluate(
             protect([out / PATHS, out / VIDEO, *[out / SWEEP] * sweep], overwrite)
             film = stack.enter_context(video_writer(out / VIDEO, RATE_HZ))
         drones, traces = fly(policy, race, trial, film)
-    result = score(drones, race) | {"physics": trial.physics}
+    result: dict[str, Any] = score(drones, race) | {"physics": trial.physics}
     if sweep:
         flown = (fly(policy, race, replace(trial, gate_shift=shift))[0] for shift in SHIFTS)
         result["sweep"] = [{"shift_m": s, **score(drones, race)} for s, drones in zip(SHIFTS, flown, strict=True)]

@@ -18,18 +18,19 @@ class AtariEncoder(nn.Module):
         self.layers = nn.Sequential(
             *(nn.Conv2d(1, 32, 8, 4), nn.ReLU(True), nn.Conv2d(32, 64, 4, 2), nn.ReLU(True)),
             *(nn.Conv2d(64, 64, 3), nn.ReLU(True), nn.Flatten(), nn.Linear(64 * 7 * 7, LATENT), nn.ReLU(True)),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         self.last: Any = None
 
-    def forward(self, mask: torch.Tensor) -> torch.Tensor:
+    def forward(self, mask: torch.Tensor, for_actor: bool) -> torch.Tensor:
         if torch.compiler.is_exporting():
             return self.layers(mask / 255)
         # The critic asks for the batch that the actor just had. Pieces that fit the cache run faster.
-        if self.last and self.last[0] is mask:
-            latent, self.last = self.last[1], None
-            return latent
-        self.last = mask, torch.cat([self.layers(piece / 255) for piece in mask.split(128)])
-        return self.last[1]
+        last, self.last = self.last, None
+        if last and last[0] is mask and not for_actor:
+            return last[1]
+        latent = torch.cat([self.layers(piece / 255) for piece in mask.split(128)])
+        self.last = (mask, latent) if for_actor else None
+        return latent
 
 
 class Mlp(MLPModel):
@@ -48,4 +49,6 @@ class Mlp(MLPModel):
 
     def get_latent(self, obs: Any, masks: Any = None, hidden_state: Any = None) -> torch.Tensor:
         latent = super().get_latent(obs)
-        return torch.cat([latent, self.encoder(obs["mask"])], 1) if self.encoder else latent
+        return (
+            torch.cat([latent, self.encoder(obs["mask"], self.distribution is not None)], 1) if self.encoder else latent
+        )

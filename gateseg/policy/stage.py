@@ -15,9 +15,8 @@ from gateseg.sim.simulator import Simulator
 def muon(network: torch.nn.Module) -> Muon:
     """Return the optimiser that orthogonalises the updates of the hidden layers."""
     weights = list(network.parameters())
-    hidden = [weight.ndim > 1 and min(weight.shape[:2]) >= 24 for weight in weights]
-    groups = ([w for w, is_hidden in zip(weights, hidden, strict=True) if is_hidden == wanted] for wanted in (1, 0))
-    return Muon(*groups, lr=1e-3)  # type: ignore[call-arg]
+    hidden = [weight for weight in weights if weight.ndim > 1 and min(weight.shape[:2]) >= 24]
+    return Muon(hidden, [weight for weight in weights if not any(weight is other for other in hidden)], lr=1e-3)
 
 
 class Stage:

@@ -81,7 +81,7 @@ def _spread(
         down, across = divmod(np.uint64(at), np.uint64(MASK_SIDE))
         u, v = (across - x) / width + (columns + 1) / 2, (down - y) / height + (rows + 1) / 2
         if 0 < u < columns + 1 and 0 < v < rows + 1:
-            i, j, value = np.uint32(v), np.uint32(u), min(pixels[at], SURE) - FAINT
+            i, j, value = int(v), int(u), min(pixels[at], SURE) - FAINT
             low, right = value * (v - i), u - j
             grid[i, j] += (value - low) * (1 - right)
             grid[i, j + 1] += (value - low) * right

@@ -19,7 +19,7 @@ from gateseg.sim.simulator import SHAPES, Simulator
 
 Observation = dict[str, np.ndarray]
 _RACE_OPTIONS = "airframe", "camera", "tilt_deg", "video_delay", "command_delay"
-_BOUNDS = {"mask": (0, 255, np.uint8), "actions": (-1, 1, np.float32)}
+_BOUNDS: dict[str, tuple[float, float, Any]] = {"mask": (0, 255, np.uint8), "actions": (-1, 1, np.float32)}
 _ANY = (float(np.finfo(np.float32).min), float(np.finfo(np.float32).max), np.float32)
 
 

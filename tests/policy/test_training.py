@@ -80,6 +80,14 @@ def test_the_papers_methods_update_every_weight(name):
     assert ("state" in critic.inputs) == (name != "paper-symmetric")
 
 
+def test_the_shared_cnn_learns_from_the_critic_as_well():
+    stage = Reinforcement(Race.load("ellipse"), Method.load("paper", ["ppo.drones=4"]).ppo, 0)
+    actor, critic = stage.networks
+    actor(stage.seen)
+    critic(stage.seen).sum().backward()
+    assert actor.encoder.layers[0].weight.grad.any()
+
+
 def test_the_papers_cnn_exports(tmp_path):
     race = Race.load("acyclic")
     stage = Reinforcement(race, Method.load("paper", ["ppo.drones=4", "ppo.rollout=8"]).ppo, 0)
