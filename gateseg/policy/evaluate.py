@@ -18,7 +18,7 @@ from gateseg.sim import episode
 from gateseg.sim.race import Conditions, Race
 from gateseg.sim.simulator import Simulator
 
-LAPS, BATCH, TRACED = 3, 128, 16
+LAPS, BATCH, TRACED = 3, 1024, 16
 SLOWEST = 2.0  # m/s: a flight that averages less has run out of time
 SHIFTS = 0.0, 0.1, 0.2, 0.3, 0.4, 0.5  # figure 5
 PATHS, SWEEP, VIDEO = "trajectories.png", "sweep.png", "flight.mp4"
