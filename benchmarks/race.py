@@ -29,10 +29,10 @@ def steps_per_second(track: str, drones: int, steps: int, physics: str) -> float
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=120)
     args = parser.parse_args()
-    runs = [(track, 256, "augmented") for track in ("ellipse", "figure8", "glasses", "acyclic")]
-    runs += [("figure8", 1, "augmented"), ("figure8", 2560, "augmented"), ("figure8", 256, "bem")]
+    runs = [(track, 2048, "augmented") for track in ("ellipse", "figure8", "glasses", "acyclic")]
+    runs += [("figure8", 1, "augmented"), ("figure8", 256, "augmented"), ("figure8", 256, "bem")]
     for track, drones, physics in runs:
         rate = steps_per_second(track, drones, args.steps, physics)
         print(json.dumps({"track": track, "drones": drones, "physics": physics, "steps_per_second": round(rate)}))
