@@ -172,7 +172,7 @@ def _plan(recipe: Recipe, out: Path) -> tuple[Manifest, list[Task]]:
     if faults:
         raise faults.popitem()[1]
     entries = {name: Source(real=source.real, weight=source.weight) for name, source in sources.items()}
-    manifest = Manifest(recipe=recipe.model_dump(mode="json"), inputs=inputs, sources=entries)
+    manifest = Manifest(task=recipe.task, recipe=recipe.model_dump(mode="json"), inputs=inputs, sources=entries)
     return manifest, [task for _, task in sorted(tasks, key=lambda pair: pair[0])]
 
 

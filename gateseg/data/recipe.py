@@ -19,6 +19,7 @@ SOURCE_KINDS = {
     "twins": "gateseg.data.twins:Twins",
     "recordings": "gateseg.data.real:Recordings",
     "self-labelled": "gateseg.data.self_labelled:SelfLabelled",
+    "hallways": "gateseg.data.hallways:Hallways",
 }
 
 _Side = Annotated[int, Field(ge=32, le=4096)]
@@ -29,7 +30,7 @@ class Training(Settings):
     """The `train` section. What is left out suits the network: see `gateseg.models.presets`."""
 
     network: str = "compact"
-    """`compact`, `swinv2-b`, or the name of a timm encoder."""
+    """`compact`, `swinv2-b`, `vgg16-dilated`, or the name of a timm encoder."""
     weights: str | None = None
     """`pretrained`, `random`, or a file."""
     teacher: str | None = None
@@ -79,7 +80,14 @@ class Recipe(Settings):
             if kind not in SOURCE_KINDS:
                 raise ValueError(f"unknown kind of source '{kind}'. {suggest(kind, SOURCE_KINDS)}")
             sources[name] = validate(resolve_name(SOURCE_KINDS[kind]), fields | {"kind": kind}, name, base_folder(info))
+        if len({source.task for source in sources.values()}) > 1:
+            raise ValueError("hallways train another kind of model than gates do, so they need a recipe of their own")
         return sources
+
+    @property
+    def task(self) -> str:
+        """What its samples teach."""
+        return next(iter(self.sources.values())).task
 
     @classmethod
     def load(cls, name: str | Path, settings: Sequence[str] = ()) -> "Recipe":

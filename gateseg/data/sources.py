@@ -20,6 +20,7 @@ from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate
 from gateseg.render.designs import random_design
 from gateseg.render.wardrobe import Wardrobe
+from gateseg.runtime.model_info import GATE_EDGES
 
 MAX_COUNT = 100_000_000
 MAX_SHUTTER = 0.05  # seconds
@@ -72,6 +73,7 @@ class SourceSettings(Settings):
     """A source's section of a recipe."""
 
     real: ClassVar[bool] = False
+    task: ClassVar[str] = GATE_EDGES
 
     count: Annotated[int, Field(ge=0, le=MAX_COUNT)]
     weight: Annotated[float, Field(gt=0)] = 1.0

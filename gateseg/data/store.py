@@ -20,6 +20,7 @@ from gateseg.core.files import atomic, checksum, read_json, write_text
 from gateseg.core.images import decode_image, encode_image
 from gateseg.data.sample import Sample
 from gateseg.geometry.edges import Labels
+from gateseg.runtime.model_info import GATE_EDGES
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -70,6 +71,7 @@ class Manifest(BaseModel):
     """What a dataset holds and what it was made from."""
 
     format_version: int = FORMAT_VERSION
+    task: str = GATE_EDGES
     recipe: dict[str, Any] = {}
     inputs: dict[str, str] = {}
     """A fingerprint of each input file or folder."""

@@ -10,18 +10,19 @@ from gateseg.core.errors import InputError
 FORMAT_VERSION = 1
 METADATA_KEY = "gateseg"
 INPUT, OUTPUT = "image", "mask"
+GATE_EDGES, HALLWAY = "gate-edges", "hallway"  # the tasks
 Info = TypeVar("Info")
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """A model's metadata. Its input is RGB uint8, (1, H, W, 3), and its output float32, (1, 1, h, w)."""
+    """A model's metadata. Its input is RGB uint8, (1, H, W, 3), and its output float32, (1, maps, h, w)."""
 
     network: str
     width: int
     height: int
     precision: str
-    task: str = "gate-edges"
+    task: str = GATE_EDGES
     camera: dict[str, Any] | None = None
     """The fields of the `Camera` that it was trained for, if there was just one."""
     gates: list[dict[str, Any]] = field(default_factory=list)
