@@ -10,7 +10,7 @@ import onnxruntime
 from gateseg.core.errors import InputError
 from gateseg.core.files import require_file
 from gateseg.runtime.engine_file import is_engine
-from gateseg.runtime.model_info import INPUT, METADATA_KEY, ModelInfo
+from gateseg.runtime.model_info import INPUT, METADATA_KEY, ModelInfo, without_batch
 from gateseg.runtime.tensorrt_backend import TensorRtBackend
 
 MAX_MODEL_BYTES = 2**31
@@ -25,7 +25,7 @@ class Backend(Protocol):
     device: str
 
     def run(self, image: np.ndarray) -> np.ndarray:
-        """Return a new mask, (h, w), for an image of the model's size."""
+        """Return a new mask, (h, w), or several maps, (maps, h, w), for an image of the model's size."""
 
 
 def check_size(path: Path) -> Path:
@@ -60,7 +60,7 @@ class OnnxBackend:
         self.device = f"CPU, {threads} thread{'s' * (threads > 1)}"
 
     def run(self, image: np.ndarray) -> np.ndarray:
-        return self.session.run(None, {INPUT: image[None]})[0][0, 0]
+        return without_batch(self.session.run(None, {INPUT: image[None]})[0])
 
 
 def open_backend(path: Path, threads: int | None = None) -> Backend:

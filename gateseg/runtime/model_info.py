@@ -3,9 +3,12 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gateseg.core.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 FORMAT_VERSION = 1
 METADATA_KEY = "gateseg"
@@ -48,3 +51,8 @@ def read_metadata(kind: type[Info], text: str | None, path: Path, wanted: str) -
         return kind(**fields)
     except (json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path}: not a gateseg {wanted}.") from None
+
+
+def without_batch(output: "np.ndarray") -> "np.ndarray":
+    """Return a model's output for one image: (h, w) if it has one map, and (maps, h, w) if it has several."""
+    return output[0, 0] if output.shape[1] == 1 else output[0]

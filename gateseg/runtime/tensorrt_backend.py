@@ -13,7 +13,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.extras import require
 from gateseg.runtime.cuda import CudaError, Gpu, check
 from gateseg.runtime.engine_file import EXTRAS, Engine, Origin, how_to_rebuild
-from gateseg.runtime.model_info import INPUT, OUTPUT
+from gateseg.runtime.model_info import INPUT, OUTPUT, without_batch
 
 
 @cache
@@ -141,7 +141,7 @@ class TensorRtBackend:
             self.image[0] = image
             check(self.gpu.api.cudaGraphLaunch(self.graph, self.stream))
             check(self.gpu.api.cudaStreamSynchronize(self.stream))
-            return self.mask[0, 0].copy()
+            return without_batch(self.mask).copy()
 
     def compute_seconds(self, count: int) -> np.ndarray:
         """Time the network alone on the last image, by the GPU's clock: no copies, and no host."""
