@@ -1,5 +1,6 @@
 """gateseg: gate perception for drone racing."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from gateseg.runtime.pilot import Command, Pilot
 
 __all__ = ["Camera", "Command", "Detection", "Detector", "InputError", "Pilot"]
+
+# ONNX Runtime otherwise reports to its maker, even after `disable_telemetry_events`. It reads this as it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
     "Camera": "geometry.camera",
