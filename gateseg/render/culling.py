@@ -6,7 +6,7 @@ import numpy as np
 
 from gateseg.core.jit import kernel
 from gateseg.geometry.faces import ELLIPSE, HOLE, ORIGIN, OUTLINE, U, V
-from gateseg.geometry.pose import Vector, along, cross, dot, minus, vector_at
+from gateseg.geometry.pose import Vector, along, cross, dot, minus, norm, vector_at
 
 # A face as seen from one place: a cone around it, the inward normals of its outline's four sides and of its hole's,
 # a distance that it is no nearer than, and the angle that the eye's travel can move it by.
@@ -34,7 +34,7 @@ def look_at_faces(faces: np.ndarray, eye: Vector, travel: float, outlook: np.nda
         corner = minus(vector_at(row, ORIGIN), eye)
         u, v = along((0.0, 0.0, 0.0), vector_at(row, U), 1.0), along((0.0, 0.0, 0.0), vector_at(row, V), 1.0)
         centre, normal = along(along(corner, u, 0.5), v, 0.5), cross(u, v)
-        distance = math.sqrt(dot(centre, centre)) + 1e-9
+        distance = norm(centre) + 1e-9
         radius = 0.5 * math.sqrt(dot(u, u) + dot(v, v) + 2 * abs(dot(u, v)))
         for j in range(3):
             out[AXIS + j] = centre[j] / distance

@@ -24,17 +24,19 @@ from gateseg.geometry.pose import (
     cross,
     dot,
     minus,
+    norm,
     row_time,
     turn,
     vector_at,
 )
 from gateseg.render.atlas import fetch
 from gateseg.render.culling import NEAREST, OUTLOOK_SIZE, cull, look_at_faces
-from gateseg.render.scene import BASE, CUTOUT, TEXTURE, TINT, Scene, texture_mappings
+from gateseg.render.scene import CUTOUT, TEXTURE, Scene
 from gateseg.render.tiles import AREA, BLOCK, TILE, Tiles, aim, camera_tiles, load_tile
 
 FAR = np.float32(1e6)  # the distance of a ray that hits nothing
 EDGE_RAYS = 3  # a pixel, at least, where faces meet
+_NO_HITS = np.empty((0, 0, 2), np.float32)
 
 # Interleaved gradient noise: neighbouring pixels sample different moments, which turns ghost images into a smear.
 _DOWN, _ACROSS = np.divmod(np.arange(AREA), TILE)
@@ -47,20 +49,24 @@ GAIN, COLOUR, WORK_SIZE = 12 * AREA, 15 * AREA, 18 * AREA  # three rows each
 START, POWER, DENSITY, PAINT_MAPPING, PAINT_TINT, PAINT_BASE, PAINT_LIGHT = 0, 1, 0, 1, 7, 10, 13
 
 
-def render(scene: Scene, shot: Shot, rays_per_pixel: int = 5) -> np.ndarray:
-    """Return the RGB frame of a shot. `rays_per_pixel` is the most that any pixel gets; more smooth a long blur."""
-    texels, table = scene.atlas.arrays()
-    materials = scene.materials
-    textures = table[materials[:, TEXTURE].astype(int)]
-    mapping, texels_per_metre = texture_mappings(materials, scene.planes, table)
-    colours = materials[:, TINT:BASE], materials[:, BASE:CUTOUT] * 255, scene.lighting
-    paint = np.column_stack([texels_per_metre, mapping, *colours]).astype(np.float32)
-    cutout = materials[:, CUTOUT] > 0
-    tiles = camera_tiles(shot.camera)
+def render(
+    scene: Scene, shot: Shot, rays_per_pixel: int = 5, among: np.ndarray | None = None, hits: np.ndarray = _NO_HITS
+) -> np.ndarray:
+    """Return the RGB frame of a shot. `rays_per_pixel` is the most that any pixel gets; more smooth a long blur.
+
+    `among` marks the faces that can be in view. `hits`, (H, W, 2), is filled with how far each pixel's last ray went,
+    and the number of the face that it met: FAR and -1 for none.
+    """
+    (texels, table), tiles = scene.atlas.arrays(), camera_tiles(shot.camera)
+    chosen = np.arange(len(scene.faces)) if among is None else np.flatnonzero(among)
+    # Solid faces first, since they spare the cutouts their texture reads
+    chosen = chosen[np.argsort(scene.materials[chosen, CUTOUT], kind="stable")]
+    cutout, textures = scene.materials[chosen, CUTOUT] > 0, table[scene.materials[chosen, TEXTURE].astype(int)]
+    faces, planes, paint = (rows.take(chosen, 0) for rows in (scene.faces, scene.planes, scene.paint))
     frame = np.zeros((tiles.rays.shape[0] * TILE, tiles.rays.shape[1] * TILE, 3), np.uint8)
-    surfaces = scene.planes, cutout, paint, textures, texels
-    order = np.argsort(cutout, kind="stable")  # solid faces first, since they spare the cutouts their texture reads
-    _render(frame, tiles, shot.camera.height, shot.motion, scene.faces, order, surfaces, rays_per_pixel)
+    hits[..., 0], hits[..., 1] = FAR, -1
+    surfaces = planes, cutout, paint, textures, texels
+    _render(frame, hits, tiles, shot.camera.height, shot.motion, faces, chosen, surfaces, rays_per_pixel)
     return np.ascontiguousarray(frame[: shot.camera.height, : shot.camera.width])
 
 
@@ -77,19 +83,21 @@ def _to_world(motion: np.ndarray, vector: Vector) -> Vector:
 @kernel
 def _render(
     frame: np.ndarray,
+    hits: np.ndarray,
     tiles: Tiles,
     height: int,
     motion: np.ndarray,
     faces: np.ndarray,
-    order: np.ndarray,
+    numbers: np.ndarray,
     surfaces: tuple[np.ndarray, ...],
     most_rays: int,
 ) -> None:
     spin, velocity = vector_at(motion, SPIN), vector_at(motion, VELOCITY)
     exposure, readout = motion[EXPOSURE], motion[READOUT]
-    turn_rate, speed = math.sqrt(dot(spin, spin)), math.sqrt(dot(velocity, velocity))
+    turn_rate, speed = norm(spin), norm(velocity)
     block_time, tile_time = (exposure + readout * TILE * BLOCK / height) / 2, (exposure + readout * TILE / height) / 2
     outlook = np.empty((len(faces), OUTLOOK_SIZE), np.float32)
+    order = np.arange(len(faces))
     in_block, in_tile = np.empty_like(order), np.empty_like(order)
     work = np.zeros(WORK_SIZE, np.float32)
     motion32 = motion.astype(np.float32)
@@ -125,7 +133,7 @@ def _render(
                     gap = abs(dot(origin, normal) - dot(eye, normal)) / (abs(dot(axis, normal)) + cone[3])
                     sideways = along(velocity, axis, -dot(velocity, axis))
                     flow = along(cross(spin, axis), sideways, 1 / max(gap, outlook[in_tile[k], NEAREST]))
-                    blur = max(blur, math.sqrt(dot(flow, flow)) * exposure / pixel)
+                    blur = max(blur, norm(flow) * exposure / pixel)
                 rays = min(max(int(blur + 1), EDGE_RAYS) if count > 1 else max(int(blur / 1.5 + 0.7), 1), most_rays)
 
                 work[COLOUR:] = 0
@@ -141,6 +149,16 @@ def _render(
                             max(work[COLOUR + k * AREA + i] * weight + np.float32(0.5), np.float32(0)), np.float32(255)
                         )
                         frame[row * TILE + i // TILE, column * TILE + i % TILE, k] = np.uint8(value)
+                _record(hits, row * TILE, column * TILE, work, in_tile, numbers)
+
+
+@kernel
+def _record(hits: np.ndarray, top: int, left: int, work: np.ndarray, faces: np.ndarray, numbers: np.ndarray) -> None:
+    for y in range(top, min(top + TILE, hits.shape[0])):
+        for x in range(left, min(left + TILE, hits.shape[1])):
+            i = (y - top) * TILE + x - left
+            if work[PLACE + i] >= 0:
+                hits[y, x, 0], hits[y, x, 1] = work[DISTANCE + i], numbers[faces[int(work[PLACE + i])]]
 
 
 @kernel

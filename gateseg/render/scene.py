@@ -81,10 +81,21 @@ class Scene:
         return to_planes(self.faces)
 
     @cached_property
+    def lamps(self) -> np.ndarray:
+        """The lights, (N, 7): position, colour and reach."""
+        return np.array(self.lights, float).reshape(-1, 7)
+
+    @cached_property
+    def paint(self) -> np.ndarray:
+        """What the ray caster colours each face by: texels to the metre, mapping, tint, base and `lighting`."""
+        mapping, density = texture_mappings(self.materials, self.planes, self.atlas.arrays()[1])
+        colours = self.materials[:, TINT:BASE], self.materials[:, BASE:CUTOUT] * 255
+        return np.column_stack([density, mapping, *colours, self.lighting]).astype(np.float32)
+
+    @cached_property
     def lighting(self) -> np.ndarray:
         """The light on each face, (N, 9): RGB at its origin, and its change along u and along v."""
-        lights = np.array(self.lights, float).reshape(-1, 7)
-        return _light_faces(self.faces, self.materials, np.array(self.ambient, float), lights)
+        return _light_faces(self.faces, self.materials, np.array(self.ambient, float), self.lamps)
 
     def labels(self, shot: Shot) -> Labels:
         """Return what a shot shows of the gates, from geometry alone."""
