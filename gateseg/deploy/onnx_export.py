@@ -52,7 +52,7 @@ def write_onnx(
 
 @torch.no_grad()
 def _masks(deployed: Deployed, frames: list[np.ndarray]) -> list[np.ndarray]:
-    return [deployed(torch.from_numpy(frame[None]))[0, 0].numpy() for frame in frames]
+    return [deployed(torch.from_numpy(frame[None]))[0].squeeze(0).numpy() for frame in frames]
 
 
 def _frames(module: Segmenter, data: Path | None) -> list[np.ndarray]:
@@ -69,5 +69,5 @@ def _describe(module: Segmenter, precision: str) -> ModelInfo:
     gates = [{key: value for key, value in gate.items() if key not in ("front", "back")} for gate in origin["gates"]]
     provenance = {key: origin[key] for key in ("dataset_digest", "samples")} | {"gateseg": version("gateseg")}
     return ModelInfo(
-        module.hparams["network"], *module.size, precision, camera=origin["camera"], gates=gates, provenance=provenance
+        module.hparams["network"], *module.size, precision, module.task, origin["camera"], gates, provenance
     )

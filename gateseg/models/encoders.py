@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from gateseg.core.errors import InputError, suggest
 from gateseg.core.files import require_file
 
-SHORT_NAMES = {"swinv2-b": "swinv2_base_window8_256.ms_in1k"}
+DILATED_VGG = "vgg16-dilated"
+SHORT_NAMES = {"swinv2-b": "swinv2_base_window8_256.ms_in1k", DILATED_VGG: "vgg16.tv_in1k"}
 
 
 def is_swin(name: str) -> bool:
@@ -43,6 +44,26 @@ class TimmEncoder(nn.Module):
             raise InputError(f"network '{self.name}' takes only whole frames. Set train.crop, or --data.crop, to 0.")
         features = self.body(image)
         return [features[level].permute(0, 3, 1, 2) if self.channels_last else features[level] for level in self.levels]
+
+
+class DilatedVgg(TimmEncoder):
+    """CAD2RL's network, which is DeepLab's: a VGG16 that stops shrinking at stride 8, and dilates from there on."""
+
+    def __init__(self, size: tuple[int, int], weights: str) -> None:
+        super().__init__(DILATED_VGG, size, weights)
+        layers = dict(self.body.named_children())
+        fourth, fifth = [name for name, layer in layers.items() if isinstance(layer, nn.MaxPool2d)][3:]
+        for name in fourth, fifth:
+            setattr(self.body, name, nn.MaxPool2d(3, 1, 1))
+        for layer in [layer for layer in layers.values() if isinstance(layer, nn.Conv2d)][-3:]:
+            layer.dilation = layer.padding = 2, 2
+        self.channels = [1024]
+        self.top = nn.Sequential(
+            nn.Conv2d(512, 1024, 3, padding=12, dilation=12), nn.ReLU(), nn.Conv2d(1024, 1024, 1), nn.ReLU()
+        )
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return [self.top(self.body(image)[-1])]
 
 
 def _size_options(name: str, size: tuple[int, int]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Sampler
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, resize, size_of
+from gateseg.data.hallways import unpack_maps
 from gateseg.data.hidden import maybe_hidden
 from gateseg.data.scoring import labelled_lines
 from gateseg.data.store import Dataset, spread
@@ -20,6 +21,7 @@ from gateseg.geometry.edges import Labels
 from gateseg.geometry.raster import rasterise
 from gateseg.models.augment import random_window, vary_colour, video_chain
 from gateseg.models.networks import OUTPUT_STRIDE
+from gateseg.runtime.model_info import HALLWAY
 
 VALIDATION_SAMPLES = 128  # of each source
 SHORTEST_EPOCH = 50  # batches, so that a tiny dataset is not validated after every step
@@ -38,6 +40,8 @@ class Examples(torch.utils.data.Dataset):
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
         index, seed = draw
         sample = self.dataset[index]
+        if sample.target is not None:
+            return self._with_maps(resize(sample.image, self.size), *unpack_maps(sample.target), seed)
         labels, frame = sample.labels or Labels(), size_of(sample.image)
         image, edges = resize(sample.image, self.size), rescale_points(labels.edges, frame, self.size)
         valid: np.ndarray = np.ones(image.shape[:2], np.uint8)
@@ -50,13 +54,25 @@ class Examples(torch.utils.data.Dataset):
             transform = random_window(rng, edges, self.size, self.window)
             edges = edges @ transform[:, :2].T + transform[:, 2]
             valid = cv2.warpAffine(valid, transform, self.window, flags=cv2.INTER_NEAREST)
-            self.chain.set_random_state(np.random.default_rng(seed), rng)
-            image = self.chain(image=cv2.warpAffine(image, transform, self.window))["image"]
+            image = self._filmed(cv2.warpAffine(image, transform, self.window), seed, rng)
         valid = valid[::OUTPUT_STRIDE, ::OUTPUT_STRIDE]
         target = rasterise(rescale_points(edges, size_of(image), size_of(valid)), size_of(valid))
         example: dict[str, Any] = {"image": image, "target": target[None], "valid": valid[None].astype(np.float32)}
         example |= {"labelled": sample.labels is not None, "complete": sample.valid is None}
         return example | {"truth": labelled_lines(edges, self.size)} if self.with_truth else example
+
+    def _filmed(self, image: np.ndarray, seed: int, rng: Random) -> np.ndarray:
+        self.chain.set_random_state(np.random.default_rng(seed), rng)
+        return self.chain(image=image)["image"]
+
+    def _with_maps(self, image: np.ndarray, target: np.ndarray, known: np.ndarray, seed: int | None) -> dict[str, Any]:
+        """A bin is a direction, so the frame may be mirrored but never cropped."""
+        if seed is not None:
+            rng = Random(seed)
+            if rng.random() < 0.5:
+                image, target, known = cv2.flip(image, 1), target[..., ::-1].copy(), known[..., ::-1].copy()
+            image = self._filmed(image, seed, rng)
+        return {"image": image, "target": target, "valid": known}
 
 
 class Draws(Sampler[Draw]):
@@ -137,7 +153,8 @@ class GateData(LightningDataModule):
         on_cpu = self.trainer.strategy.root_device.type == "cpu"
         if self.workers is None:
             # Loading takes a third of the work for small crops, and next to none for whole frames and a large network.
-            self.workers = ((cores + 1) // 3 if self.window != self.size else 0) if on_cpu else min(cores - 1, 16)
+            small = self.window != self.size or self.dataset.manifest.task == HALLWAY
+            self.workers = ((cores + 1) // 3 if small else 0) if on_cpu else min(cores - 1, 16)
         if on_cpu:
             torch.set_num_threads(max(1, cores - self.workers))
 
@@ -167,5 +184,5 @@ class GateData(LightningDataModule):
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         image = batch["image"].permute(0, 3, 1, 2).float().div_(255)
-        batch["image"] = vary_colour(image) if self.augment and "truth" not in batch else image
+        batch["image"] = vary_colour(image) if self.augment and self.trainer and self.trainer.training else image
         return batch

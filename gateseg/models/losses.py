@@ -3,6 +3,8 @@
 from torch import Tensor
 from torch.nn import functional as F
 
+from gateseg.runtime.hallway_maps import FREE, RANGE, TRAIL, VALUE
+
 ENOUGH_EDGE = 60  # cells of target; a picture with fewer, but some, says nothing about presence
 
 
@@ -25,3 +27,23 @@ def edge_loss(logits: Tensor, target: Tensor, valid: Tensor, complete: Tensor | 
             logits[:, 1, 0, 0].float(), present.float(), clear.float()
         )
     return loss
+
+
+def map_losses(logits: Tensor, target: Tensor, known: Tensor) -> dict[str, Tensor]:
+    """Return the terms of a hallway model's loss, each over the maps that are known."""
+
+    def mean(errors: Tensor, channel: int) -> Tensor:
+        return (errors * known[:, channel]).sum() / known[:, channel].sum().clamp(min=1)
+
+    logits = logits.float()
+    entropy = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
+    # A choice depends only on how the bins of one frame differ, and one frame says little of its scale.
+    value, depth = logits[:, VALUE].sigmoid() - target[:, VALUE], logits[:, RANGE] - target[:, RANGE].logit(0.01)
+    value, depth = value - value.mean((1, 2), keepdim=True), depth - 0.7 * depth.mean((1, 2), keepdim=True)
+    return {
+        "value": mean(entropy[:, VALUE], VALUE),
+        "advantage": 30 * mean(value.square(), VALUE),
+        "free": 0.3 * mean(entropy[:, FREE], FREE),
+        "range": 2 * mean(depth.abs(), RANGE),
+        "trail": 0.1 * mean(entropy[:, TRAIL], TRAIL),
+    }

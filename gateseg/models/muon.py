@@ -15,10 +15,11 @@ class Muon(torch.optim.AdamW):
     torch's and timm's own orthogonalise in bfloat16, which on most CPUs costs more than the rest of the step.
     """
 
-    def __init__(self, hidden: Iterable[torch.Tensor], others: Iterable[torch.Tensor], lr: float) -> None:
+    def __init__(self, weights: Iterable[torch.Tensor], hidden: list[torch.Tensor], lr: float) -> None:
+        others = [weight for weight in weights if not any(weight is other for other in hidden)]
         groups = [
-            {"params": list(hidden), "weight_decay": 0.05, "orthogonal": True},
-            {"params": list(others), "weight_decay": 0.0, "orthogonal": False},
+            {"params": hidden, "weight_decay": 0.05, "orthogonal": True},
+            {"params": others, "weight_decay": 0.0, "orthogonal": False},
         ]
         super().__init__(groups, lr=lr, betas=(0.9, 0.99), foreach=True)
 

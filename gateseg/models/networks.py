@@ -1,4 +1,4 @@
-"""The networks. Each takes RGB from 0 to 1, (B, 3, H, W), and gives logits at half that size."""
+"""The networks. Each takes RGB from 0 to 1, (B, 3, H, W), and gives logits: edges at half that size, or maps."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gateseg.models.encoders import TimmEncoder
+from gateseg.core.errors import InputError
+from gateseg.models.encoders import DILATED_VGG, DilatedVgg, TimmEncoder
+from gateseg.runtime.hallway_maps import GRID, MAPS
+from gateseg.runtime.model_info import GATE_EDGES, HALLWAY
 
 OUTPUT_STRIDE = 2
 
@@ -93,6 +96,18 @@ class GatedDecoder(Decoder):
         return torch.minimum(edges, 4 * (presence - self.margin))
 
 
+class MapDecoder(Decoder):
+    """Gives a hallway model's maps. They are smooth, so it merges no further than stride 8."""
+
+    def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
+        self.finest = int(len(channels) > 1)
+        super().__init__(channels[self.finest :], widths[self.finest :])
+        self.head = nn.Conv2d(self.head.in_channels, MAPS * self.head.out_channels, 1)
+
+    def forward(self, features: list[Tensor]) -> Tensor:
+        return F.interpolate(super().forward(features[self.finest :]), (GRID, GRID), mode="bilinear")
+
+
 class Network(nn.Module):
     """Normalisation, an encoder and the decoder."""
 
@@ -111,9 +126,14 @@ class Network(nn.Module):
         return self.decoder(self.encoder((image - self.mean) * self.gain))
 
 
-def build_network(name: str, size: tuple[int, int], weights: str = "random") -> Network:
+def build_network(name: str, size: tuple[int, int], weights: str = "random", task: str = GATE_EDGES) -> Network:
     """Build `compact`, or a timm encoder under the light decoder. `weights` is `random`, `pretrained` or a file."""
     if name == "compact":
-        return Network(CompactEncoder(), CompactEncoder.channels, GatedDecoder)
+        return Network(CompactEncoder(), CompactEncoder.channels, MapDecoder if task == HALLWAY else GatedDecoder)
+    if name == DILATED_VGG:
+        if task != HALLWAY:
+            raise InputError(f"network '{name}' is for hallways, and too coarse for edges. Choose another.")
+        vgg = DilatedVgg(size, weights)
+        return Network(vgg, vgg.channels, MapDecoder)
     encoder = TimmEncoder(name, size, weights)
-    return Network(encoder, (32, 64, 96, 128, 128)[: len(encoder.channels)])
+    return Network(encoder, (32, 64, 96, 128, 128)[: len(encoder.channels)], MapDecoder if task == HALLWAY else Decoder)

@@ -15,11 +15,10 @@ WEIGHT_DECAY = 0.05
 
 def make_optimizer(network: Network, learning_rate: float) -> torch.optim.Optimizer:
     """Return the optimiser. `Schedule` scales each group from the rate that it starts with."""
-    weights = list(network.parameters())
     if isinstance(network.encoder, CompactEncoder):
-        outputs = network.decoder.head, network.decoder.presence
+        outputs = list(network.decoder.children())  # its hidden convolutions are all further down
         hidden = [m.weight for m in network.modules() if isinstance(m, nn.Conv2d) and m not in outputs]
-        return Muon(hidden, [w for w in weights if not any(w is h for h in hidden)], learning_rate)
+        return Muon(network.parameters(), hidden, learning_rate)
     depths = _depths(network.encoder)
     groups = defaultdict(list)
     for name, weight in network.named_parameters():

@@ -83,7 +83,7 @@ class _Command(LightningCLI):
         if given.keys() & {"epochs", "minutes"} or config.trainer.max_steps > 0:
             recipe = {key: value for key, value in recipe.items() if key not in ("epochs", "minutes")}
         chosen = recipe | given
-        defaults = preset(chosen.get("network", "compact"))
+        defaults = preset(chosen.get("network", "compact"), manifest.task)
         if "minutes" in chosen or config.trainer.max_steps > 0:
             del defaults["epochs"]
         if "teacher" in chosen:
@@ -92,6 +92,7 @@ class _Command(LightningCLI):
         for key, option in _OPTIONS.items():
             config[option] = getattr(self.settings, key)
         config.data.size, config.data.unlabelled = self.settings.size, bool(self.settings.teacher)
+        config.model.task = manifest.task
         config.trainer.max_epochs = self.settings.epochs or -1
         config.trainer.accumulate_grad_batches = self.settings.accumulate or 1
         if config.trainer.precision is None and torch.cuda.is_available() and config.trainer.accelerator != "cpu":

@@ -16,7 +16,7 @@ def muon(network: torch.nn.Module) -> Muon:
     """Return the optimiser that orthogonalises the updates of the hidden layers."""
     weights = list(network.parameters())
     hidden = [weight for weight in weights if weight.ndim > 1 and min(weight.shape[:2]) >= 24]
-    return Muon(hidden, [weight for weight in weights if not any(weight is other for other in hidden)], lr=1e-3)
+    return Muon(weights, hidden, lr=1e-3)
 
 
 class Stage:
