@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from gateseg.core.errors import InputError
     from gateseg.geometry.camera import Camera
     from gateseg.runtime.detector import Detection, Detector
+    from gateseg.runtime.navigator import Navigator, Velocity
     from gateseg.runtime.pilot import Command, Pilot
 
-__all__ = ["Camera", "Command", "Detection", "Detector", "InputError", "Pilot"]
+__all__ = ["Camera", "Command", "Detection", "Detector", "InputError", "Navigator", "Pilot", "Velocity"]
 
 # ONNX Runtime otherwise reports to its maker, even after `disable_telemetry_events`. It reads this as it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -23,7 +24,9 @@ _HOMES = {
     "Detection": "runtime.detector",
     "Detector": "runtime.detector",
     "InputError": "core.errors",
+    "Navigator": "runtime.navigator",
     "Pilot": "runtime.pilot",
+    "Velocity": "runtime.navigator",
 }
 
 

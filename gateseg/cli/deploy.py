@@ -25,6 +25,7 @@ def describe_latency(result: dict[str, Any]) -> str:
     if "parity" in result:
         lines.append("Within {difference:.1e} of {reference} on {frames} frames.".format_map(result["parity"]))
     end = "the command of {policy}" if result.get("policy") else "the mask"
+    end = "the velocity command" if "steering" in result["stages"] else end
     lines.append(f"{{frames}} frames of {{frame_size[0]}}x{{frame_size[1]}}, to {end}:".format_map(result))
     lines += [row(stage, times) for stage, times in result["stages"].items()]
     if "compute" in result:
@@ -49,7 +50,7 @@ def _describe_export(result: dict[str, Any]) -> str:
 
 @app.command()
 def export(
-    source: Annotated[Path, typer.Argument(help="A checkpoint, an ONNX model, or the bundled general.")],
+    source: Annotated[Path, typer.Argument(help="A checkpoint, an ONNX model, or a bundled model's name.")],
     out: Out,
     target: Annotated[
         str, typer.Option(help="cpu, native (this GPU), rtx2080, rtx3090, rtx4090, rtx5090, or a profile file.")
@@ -85,14 +86,14 @@ def bench(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Time the way from a 1280x720 frame to the command. An engine's output is checked first."""
-    from gateseg.deploy.latency import measure_latency, with_policy
+    """Time the way from a frame 1280 wide to the command. An engine's output is checked first."""
+    from gateseg.deploy.latency import measure_latency, subject_of
     from gateseg.deploy.parity import check_parity
-    from gateseg.runtime.detector import Detector
+    from gateseg.runtime.model import LoadedModel
 
-    detector = Detector(model, threads=threads)
-    subject = with_policy(detector, policy)
-    parity = check_parity(detector, reference, tolerance)
+    loaded = LoadedModel(model, threads)
+    subject = subject_of(loaded, policy)
+    parity = check_parity(loaded, reference, tolerance)
     result = measure_latency(subject, budget_ms, frames) | ({"parity": parity} if parity else {})
     show(result, json, describe_latency)
     raise typer.Exit(0 if result["within_budget"] else 1)

@@ -167,8 +167,12 @@ def evaluate(
 @app.command()
 def predict(
     source: Annotated[str, typer.Argument(help="An image, a folder, a video, /dev/videoN, udp://, rtsp:// or .sdp.")],
-    out: Annotated[Path | None, typer.Option(help="Output folder. The default is SOURCE-gates, here.")] = None,
-    stream: Annotated[bool, typer.Option("--stream", help="Print each frame's gates at once, as a JSON line.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Output folder. The default is SOURCE-gates or SOURCE-hallway.")
+    ] = None,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Print each frame's result at once, as a JSON line.")
+    ] = False,
     model: Model = None,
     opening: Annotated[str | None, typer.Option(metavar="WxH", help="In metres. With --camera, gives poses.")] = None,
     prelabels: Annotated[
@@ -182,21 +186,32 @@ def predict(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Write each frame's mask, gates and overlay."""
+    """Write each frame's mask, gates and overlay; with a hallway model, its value map, range and best direction."""
     from gateseg.pipeline.predict import predict
+    from gateseg.pipeline.predictors import GatePredictor, HallwayPredictor, Predictor
     from gateseg.runtime.console import stop_signal
     from gateseg.runtime.detector import Detector
     from gateseg.runtime.live import LiveFrames, is_live
+    from gateseg.runtime.model import LoadedModel
+    from gateseg.runtime.model_info import HALLWAY
     from gateseg.runtime.video import Frames
 
-    if not out and (prelabels or not stream):
-        out = Path("live-gates" if is_live(source) else f"{Path(source).resolve().stem}-gates")
-    if opening and not camera:
+    if stream and json:
+        raise InputError("--stream prints a JSON line for each frame, and --json one summary. Give one of them.")
+    loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
+    predictor: Predictor
+    if loaded.info.task == HALLWAY:
+        loaded.refuse_options(opening=opening, prelabels=prelabels)
+        predictor, kind, summary = HallwayPredictor(loaded, lens), "hallway", "Maps of {frames} frames: {out}"
+    elif opening and not camera:
         raise InputError("--opening is for poses, which also need a calibration. Give one with --camera.")
-    size = parse_size(opening, "--opening") if opening else None
-    detector = Detector(model, load_camera(camera, camera_name, camera_size), size)
+    else:
+        detector = Detector(loaded, lens, parse_size(opening, "--opening") if opening else None)
+        predictor, kind, summary = GatePredictor(detector), "gates", "{gates} gates in {frames} frames: {out}"
+    if not out and (prelabels or not stream):
+        out = Path(f"{'live' if is_live(source) else Path(source).resolve().stem}-{kind}")
     with stop_signal() if is_live(source) else nullcontext() as stop:  # Ctrl-C is how a live source ends
         frames = LiveFrames(source, stop, patience) if stop else Frames(Path(source))
-        result = predict(frames, out, detector, overlays, prelabels, overwrite, sys.stdout if stream else None)
+        result = predict(frames, out, predictor, overlays, prelabels, overwrite, sys.stdout if stream else None)
     if not stream:
-        show(result, json, "{gates} gates in {frames} frames: {out}".format_map)
+        show(result, json, summary.format_map)

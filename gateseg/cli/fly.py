@@ -39,22 +39,40 @@ def fly(
     timeout: Annotated[
         float, typer.Option(min=0.03, max=10, help="Seconds without a moving picture or a command to the failsafe.")
     ] = 0.08,
-    no_gate_timeout: Annotated[float, typer.Option(min=0.03, max=600, help="Seconds without a gate to it.")] = 1.0,
+    no_gate_timeout: Annotated[
+        float | None, typer.Option(min=0.03, max=600, help="Seconds without a gate to it; 1 by default.")
+    ] = None,
+    speed: Annotated[float | None, typer.Option(help="A hallway model's, in m/s; 0.3 by default.")] = None,
+    goal: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DEGREES",
+            help="A direction for a hallway model to hold: this far left of the heading at which it engages.",
+        ),
+    ] = None,
     seconds: Annotated[float | None, typer.Option(min=0.1, help="Stop after this long.")] = None,
     log: Annotated[Path | None, typer.Option(help="The flight log. The default is flight-<time>.mcap, here.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Fly a policy on live video. Read docs/flying.md before giving it a link."""
-    from gateseg.pipeline.fly import Plan, fly
+    """Fly a racing policy or a hallway model on live video. Read docs/flying.md before giving it a link."""
+    from gateseg.pipeline.fly import Plan, navigate, race
     from gateseg.runtime.detector import Detector
     from gateseg.runtime.failsafe import Limits
+    from gateseg.runtime.model import LoadedModel
+    from gateseg.runtime.model_info import HALLWAY
     from gateseg.runtime.pilot import Pilot
 
-    pilot = Pilot(Detector(model, load_camera(camera, camera_name, camera_size)), policy)
+    loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
     log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
-    plan = Plan(log, video, mocap, link, airframe, drone, Limits(timeout, no_gate_timeout), seconds or math.inf)
-    result = fly(pilot, plan, overwrite)
+    limits = Limits(timeout, no_gate_timeout or Limits.no_gate)
+    plan = Plan(log, video, mocap, link, airframe, drone, limits, seconds or math.inf)
+    if loaded.info.task == HALLWAY:
+        loaded.refuse_options(policy=policy, airframe=airframe, mocap=mocap, no_gate_timeout=no_gate_timeout)
+        result = navigate(loaded, lens, speed, goal, plan, overwrite)
+    else:
+        loaded.refuse_options(speed=speed, goal=goal)
+        result = race(Pilot(Detector(loaded, lens), policy), plan, overwrite)
     show(result, json, _describe)
     if link and result["failsafes"]:
         raise typer.Exit(1)

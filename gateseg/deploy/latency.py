@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from gateseg.core.errors import InputError
 from gateseg.core.images import size_of
 from gateseg.core.progress import log
 from gateseg.runtime.detector import Detector
+from gateseg.runtime.model import LoadedModel
+from gateseg.runtime.model_info import HALLWAY
 from gateseg.runtime.pilot import Pilot
 from gateseg.runtime.tensorrt_backend import TensorRtBackend
+
+if TYPE_CHECKING:  # it brings numba, which timing a detector can do without
+    from gateseg.runtime.navigator import Navigator
 
 BUDGET_MS = 4.0
 FRAME_SIZE = 1280, 720
@@ -20,6 +25,16 @@ FRAME_SIZE = 1280, 720
 def percentiles(seconds: np.ndarray) -> dict[str, float]:
     """Return the p50 and p99 of some durations, in milliseconds."""
     return {f"p{rank}_ms": round(float(np.percentile(seconds, rank)) * 1e3, 3) for rank in (50, 99)}
+
+
+def subject_of(model: LoadedModel, policy: str | None) -> "Detector | Pilot | Navigator":
+    """Return what to time for a model of either task."""
+    if model.info.task != HALLWAY:
+        return with_policy(Detector(model), policy)
+    from gateseg.runtime.navigator import Navigator
+
+    model.refuse_options(policy=None if policy == "none" else policy)
+    return Navigator(model)
 
 
 def with_policy(detector: Detector, policy: str | None) -> Detector | Pilot:
@@ -35,24 +50,30 @@ def with_policy(detector: Detector, policy: str | None) -> Detector | Pilot:
         return detector
 
 
-def noise_frames(subject: Detector | Pilot) -> np.ndarray:
-    """Return frames of noise, 1280 wide and 720 high unless a pilot's camera has another shape.
+def noise_frames(subject: "Detector | Pilot | Navigator") -> np.ndarray:
+    """Return frames of noise, 1280 wide and 720 high unless the subject's camera has another shape.
 
     There are several, so that each comes from memory as a camera's does, and not from the processor's nearest cache.
     """
-    width, height = subject.frame_size if isinstance(subject, Pilot) else FRAME_SIZE
+    width, height = FRAME_SIZE if isinstance(subject, Detector) else subject.frame_size
     shape = 8, round(FRAME_SIZE[0] * height / width), FRAME_SIZE[0], 3
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
 
+def _stages(subject: "Detector | Pilot | Navigator") -> tuple[LoadedModel, dict[str, Callable[[Any], Any]]]:
+    if isinstance(subject, Detector):
+        return subject.model, {"resize": subject.shrink, "network": subject.backend.run}
+    if isinstance(subject, Pilot):
+        model, stages = _stages(subject.detector)
+        return model, stages | {"resize": subject.shrink, "mask": subject.reduce, "policy": subject.act}
+    return subject.model, {"resize": subject.shrink, "network": subject.look, "steering": subject.act}
+
+
 def measure_latency(
-    subject: Detector | Pilot, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20
+    subject: "Detector | Pilot | Navigator", budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20
 ) -> dict[str, Any]:
     """Time each stage over this many frames, or as many as fit in `seconds`. The budget is for the total's p99."""
-    detector, pictures = subject.detector if isinstance(subject, Pilot) else subject, noise_frames(subject)
-    stages: dict[str, Callable[[Any], Any]] = {"resize": subject.shrink, "network": detector.backend.run}
-    if isinstance(subject, Pilot):
-        stages |= {"mask": subject.reduce, "policy": subject.act}
+    (model, stages), pictures = _stages(subject), noise_frames(subject)
 
     def run(count: int, limit: float) -> np.ndarray:
         stamps: list[list[float]] = []
@@ -65,9 +86,8 @@ def measure_latency(
         return np.diff(stamps)
 
     run(100, 0.5)  # warm-up
-    times, info = run(frames, seconds), detector.info
+    times, info, backend = run(frames, seconds), model.info, model.backend
     total = percentiles(times.sum(1))
-    backend = detector.backend
     compute = (
         {"compute": percentiles(backend.compute_seconds(len(times)))} if isinstance(backend, TensorRtBackend) else {}
     )

@@ -4,29 +4,37 @@ import filecmp
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gateseg.core.bundled import bundled
 from gateseg.core.errors import InputError
 from gateseg.core.files import keep_inputs, protect
+from gateseg.core.progress import log
 from gateseg.runtime.console import Keyboard, stop_signal
 from gateseg.runtime.failsafe import Limits
-from gateseg.runtime.flight import Flight
+from gateseg.runtime.flight import Flight, Flyer
 from gateseg.runtime.flight_log import FlightLog
 from gateseg.runtime.links.base import Link
 from gateseg.runtime.links.drone import Drone
 from gateseg.runtime.links.opening import open_link
 from gateseg.runtime.links.ports import open_mavlink_port
 from gateseg.runtime.live import Feed, Source, Stillness, open_source, public_name
+from gateseg.runtime.model import LoadedModel
+from gateseg.runtime.model_info import HALLWAY
+from gateseg.runtime.pairing import camera_of
 from gateseg.runtime.pilot import Pilot
-from gateseg.runtime.policy import MASK_SIDE, Policy
+from gateseg.runtime.policy import MASK_SIDE, RATE_HZ, Policy
 from gateseg.sim.airframe import Airframe
 
+if TYPE_CHECKING:
+    from gateseg.geometry.camera import Camera
+
 TILT_TOLERANCE_DEG = 1.0
+STILL_METRES, MOST_STILL_SECONDS = 0.1, 1.0  # a plain hallway may look the same for that far
 
 
 @dataclass(frozen=True)
@@ -43,34 +51,89 @@ class Plan:
     seconds: float = math.inf
 
 
-def fly(pilot: Pilot, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
-    """Check everything, then fly until a signal, the end of the time or of a file, or a failed port."""
+@dataclass(frozen=True)
+class Crew:
+    """What a task brings to a flight."""
+
+    model: LoadedModel
+    see: Callable[[Any], np.ndarray]
+    flyer: Callable[[Link], Flyer]
+    drone: Drone | None
+    about: dict[str, Any]
+    """For the log."""
+    video_delay: float = 0.0
+    """Seconds by which poses are held back."""
+
+
+def race(pilot: Pilot, plan: Plan, overwrite: bool = False) -> dict[str, Any]:
+    """Check everything, then fly a policy until a signal, the end of the time or of a file, or a failed port."""
     if bool(plan.video) == bool(plan.mocap):
         raise InputError("give either --video, or --mocap for hardware in the loop.")
-    drone = check_drone(pilot, plan)
-    keep_inputs([plan.video, plan.drone, plan.airframe, pilot.policy.path, pilot.detector.path], [plan.log])
+    drone, policy = check_drone(pilot, plan), pilot.policy
+    keep_inputs([policy.path], [plan.log])
+    see, delay = _observer(policy) if plan.mocap else pilot.see, float(np.mean(policy.info.race["video_delay"]))
+    return _fly(
+        Crew(pilot.detector.model, see, lambda _: pilot, drone, {"policy": policy.path}, delay), plan, overwrite
+    )
+
+
+def navigate(
+    model: LoadedModel,
+    camera: "Camera | None",
+    speed: float | None,
+    goal_deg: float | None,
+    plan: Plan,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Fly a hallway model likewise, toward a direction this far to the left of the heading at which it engages."""
+    from gateseg.runtime.course import Course
+    from gateseg.runtime.navigator import SPEED, Navigator
+
+    if not plan.video:
+        raise InputError("a hallway model flies by pictures. Give --video.")
+    if goal_deg is not None and not abs(goal_deg) <= 360:
+        raise InputError(f"--goal must be from -360 to 360 degrees, not {goal_deg:g}.")
+    drone = Drone.load(plan.drone) if plan.drone else Drone(camera_tilt_deg=0)
+    real = (plan.link or "").startswith("mavlink:")
+    speed = SPEED if speed is None else speed
+    navigator = Navigator(model, camera, speed, drone.camera_tilt_deg, RATE_HZ, stretch=not real)
+
+    def course(link: Link) -> Course:
+        if not camera:
+            log.warning("Without --camera, frames are taken to show just what the model's own camera would.")
+        if real and not plan.drone:
+            log.warning("Without --drone, the camera is taken to be level.")
+        if goal_deg is not None and link.heading is None:
+            log.warning("No autopilot gives a heading, so the goal stays at one place in the picture.")
+        return Course(navigator, link, None if goal_deg is None else math.radians(goal_deg))
+
+    limits = replace(plan.limits, no_gate=math.inf, still=min(STILL_METRES / speed, MOST_STILL_SECONDS))
+    crew = Crew(model, navigator.see, course, drone, {"speed": speed, "goal_deg": goal_deg})
+    return _fly(crew, replace(plan, limits=limits), overwrite)
+
+
+def _fly(crew: Crew, plan: Plan, overwrite: bool) -> dict[str, Any]:
+    drone, task = crew.drone, crew.model.info.task
+    keep_inputs([plan.video, plan.drone, plan.airframe, crew.model.path], [plan.log])
     protect([plan.log], overwrite)
     with ExitStack() as stack:
         source: Source
         is_still: Callable[[Any], bool]
-        see: Callable[[Any], np.ndarray]
         if plan.mocap:
             from gateseg.runtime.mocap import Mocap
 
-            see = _observer(pilot.policy)
-            delay = float(np.mean(pilot.policy.info.race["video_delay"]))
-            source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))), delay)
+            source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))), crew.video_delay)
             is_still = mocap.is_still
         else:
-            source, is_still, see = open_source(str(plan.video)), Stillness(), pilot.see
-        link = stack.enter_context(open_link(plan.link, drone)) if plan.link and drone else Link()
-        about = vars(plan) | {"policy": pilot.policy.path, "model": pilot.detector.path}
+            source, is_still = open_source(str(plan.video)), Stillness()
+        link = stack.enter_context(open_link(plan.link, drone, task == HALLWAY)) if plan.link and drone else Link()
+        flyer, what = crew.flyer(link), "motion capture" if plan.mocap else "video"
+        about = vars(plan) | crew.about | {"model": crew.model.path}
         about |= {"video": public_name(plan.video or ""), "drone": drone and drone.model_dump_json()}
         stop = stack.enter_context(stop_signal())
-        log = stack.enter_context(closing(FlightLog(plan.log, about)))
+        flight_log = stack.enter_context(closing(FlightLog(plan.log, about, task)))
         feed = stack.enter_context(closing(Feed(source, is_still)))
-        flight = Flight(feed, see, pilot, link, plan.limits, log, "motion capture" if plan.mocap else "video")
-        result = flight.run(Keyboard(), stop, plan.seconds)
+        result = Flight(feed, crew.see, flyer, link, plan.limits, flight_log, what).run(Keyboard(), stop, plan.seconds)
     if not result["frames"]:
         cause = getattr(source, "trouble", "") or result["ending"]
         raise InputError(f"{about['video'] or plan.mocap}: nothing came from it ({cause}). Check that it is sending.")
@@ -110,15 +173,12 @@ def check_drone(pilot: Pilot, plan: Plan) -> Drone | None:
 
 def _observer(policy: Policy) -> Callable[[Any], np.ndarray]:
     """Return a function from the body's pose to the mask that the policy would have seen in training."""
-    from gateseg.geometry.camera import Camera
     from gateseg.geometry.observer import Observer
     from gateseg.geometry.pose import Pose
     from gateseg.geometry.tracks import Track
 
     race = policy.info.race
-    camera = Camera(**race["camera"] | {"distortion": tuple(race["camera"]["distortion"])})
-    draw = Observer(
-        Track.model_validate(race["track"]).placed(), camera, math.radians(race["tilt_deg"]), MASK_SIDE
-    ).draw
+    gates = Track.model_validate(race["track"]).placed()
+    draw = Observer(gates, camera_of(race["camera"]), math.radians(race["tilt_deg"]), MASK_SIDE).draw
     draw(Pose())  # its kernels load now, and not in flight
     return draw

@@ -1,4 +1,4 @@
-"""Masks, gates and overlays for an image, a folder, a video, a camera or a stream."""
+"""A model's pictures, JSON lines and overlays for an image, a folder, a video, a camera or a stream."""
 
 import json
 from collections.abc import Callable
@@ -7,37 +7,34 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, TextIO
 
-import cv2
-import numpy as np
-
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic, keep_inputs, protect, remove
-from gateseg.core.images import save_image, to_bytes
+from gateseg.core.images import save_image, size_of
 from gateseg.core.progress import track
-from gateseg.data.preview import paint
+from gateseg.pipeline.predictors import MASKS, RANGES, GatePredictor, HallwayPredictor, Prediction, Predictor
 from gateseg.pipeline.prelabels import prelabel_writer
-from gateseg.runtime.detector import Detection, Detector
 from gateseg.runtime.live import LiveFrames
 from gateseg.runtime.video import Frame, Frames, video_writer
 
-MASKS, GATES, OVERLAYS, VIDEO, PRELABELS = "masks", "gates.jsonl", "overlays", "overlay.mp4", "prelabels"
-CORNER_COLOUR = (255, 230, 0)
+OVERLAYS, VIDEO, PRELABELS = "overlays", "overlay.mp4", "prelabels"
+# Of both tasks, so that a folder never holds a part of each.
+RESULTS = MASKS, RANGES, GatePredictor.lines, HallwayPredictor.lines, OVERLAYS, VIDEO
 
-Writer = Callable[[Frame, Detection], object]
+Writer = Callable[[Frame, Prediction], object]
 
 
 def predict(
     frames: Frames | LiveFrames,
     out: Path | None,
-    detector: Detector,
+    predictor: Predictor,
     overlays: bool = True,
     prelabels: bool = False,
     overwrite: bool = False,
     stream: TextIO | None = None,
 ) -> dict[str, Any]:
-    """Detect in every frame, writing the results to `out` and each frame's line of `gates.jsonl` to `stream`."""
+    """Predict in every frame, writing the results to `out` and each frame's JSON line to `stream`."""
     # Pre-labels may have been corrected since, so they go only when new ones are asked for.
-    results = [out / name for name in (MASKS, GATES, OVERLAYS, VIDEO, *[PRELABELS] * prelabels)] if out else []
+    results = [out / name for name in (*RESULTS, *[PRELABELS] * prelabels)] if out else []
     keep_inputs([frames.source, *frames.paths], results)
     protect(results, overwrite)
     count = gates = 0
@@ -45,48 +42,43 @@ def predict(
         writers = [_line_writer(stream)] if stream else []
         for frame in track(frames, "frames", frames.count or None):
             try:
-                detection = detector(frame.rgb, frame.time)
+                prediction = predictor(frame.rgb)
             except InputError as error:
                 raise InputError(f"{frames.source}: {frame.name}: {error}") from None
             if out and not count:  # only now that there is something to replace them with
                 remove(results)
-                writers += _file_writers(stack, out, frames.rate, overlays, prelabels)
+                writers += _file_writers(stack, out / predictor.lines, frames.rate, overlays, prelabels)
             for write in writers:
-                write(frame, detection)
-            count, gates = count + 1, gates + len(detection.gates)
-    return {"frames": count, "gates": gates, "skipped": frames.skipped, "out": out and str(out)}
+                write(frame, prediction)
+            count, gates = count + 1, gates + len(prediction.fields.get("gates", ()))
+    found = {"gates": gates} if isinstance(predictor, GatePredictor) else {}
+    return {"frames": count, **found, "skipped": frames.skipped, "out": out and str(out)}
 
 
 def _line_writer(file: TextIO) -> Writer:
-    def write(frame: Frame, detection: Detection) -> None:
-        gates = [gate.to_dict() for gate in detection.gates]
-        line = {"frame": frame.name, "time": frame.time, "size": detection.frame_size, "gates": gates}
+    def write(frame: Frame, prediction: Prediction) -> None:
+        line = {"frame": frame.name, "time": frame.time, "size": size_of(frame.rgb)} | prediction.fields
         print(json.dumps(line), file=file, flush=True)
 
     return write
 
 
-def _file_writers(stack: ExitStack, out: Path, rate: Fraction | None, overlays: bool, prelabels: bool) -> list[Writer]:
-    lines = stack.enter_context(stack.enter_context(atomic(out / GATES)).open("w"))
-    writers = [
-        _line_writer(lines),
-        lambda frame, found: save_image(out / MASKS / f"{frame.name}.png", to_bytes(found.mask)),
-    ]
+def _file_writers(
+    stack: ExitStack, lines: Path, rate: Fraction | None, overlays: bool, prelabels: bool
+) -> list[Writer]:
+    out = lines.parent
+
+    def save_pictures(frame: Frame, prediction: Prediction) -> None:
+        for folder, picture in prediction.pictures().items():
+            save_image(out / folder / f"{frame.name}.png", picture)
+
+    writers = [_line_writer(stack.enter_context(stack.enter_context(atomic(lines)).open("w"))), save_pictures]
     if overlays and rate:
         add = stack.enter_context(video_writer(out / VIDEO, rate))
-        writers.append(lambda frame, found: add(overlay(frame.rgb, found)))
+        writers.append(lambda frame, found: add(found.overlay()))
     elif overlays:
-        writers.append(lambda frame, found: save_image(out / OVERLAYS / f"{frame.name}.jpg", overlay(frame.rgb, found)))
+        writers.append(lambda frame, found: save_image(out / OVERLAYS / f"{frame.name}.jpg", found.overlay()))
     if prelabels:
-        writers.append(stack.enter_context(prelabel_writer(out / PRELABELS)))
+        label = stack.enter_context(prelabel_writer(out / PRELABELS))
+        writers.append(lambda frame, found: label(frame, [gate["corners"] for gate in found.fields["gates"]]))
     return writers
-
-
-def overlay(rgb: np.ndarray, detection: Detection) -> np.ndarray:
-    """Return a frame with its mask, and a ring on each corner that was seen."""
-    shown = paint(rgb, detection.mask)
-    radius = max(3, max(rgb.shape) // 160)
-    for gate in detection.gates:
-        for corner in gate.corners[gate.visible].round().astype(int).tolist():
-            cv2.circle(shown, corner, radius, CORNER_COLOUR, max(1, radius // 3), cv2.LINE_AA)
-    return shown

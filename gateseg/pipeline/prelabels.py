@@ -7,24 +7,25 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from gateseg.core.files import atomic, write_text
-from gateseg.core.images import save_image
-from gateseg.runtime.detector import Detection
+from gateseg.core.images import save_image, size_of
 from gateseg.runtime.video import Frame
 
 LABEL = "gate"
+Quads = list[list[list[float]]]
+"""The four corners of each gate's opening, in pixels."""
 
 
 @contextmanager
-def prelabel_writer(folder: Path) -> Iterator[Callable[[Frame, Detection], None]]:
+def prelabel_writer(folder: Path) -> Iterator[Callable[[Frame, Quads], None]]:
     """Yield a function that adds a frame, with a polygon for each gate's opening."""
     cvat = Element("annotations")
     SubElement(cvat, "version").text = "1.1"
 
-    def write(frame: Frame, detection: Detection) -> None:
-        picture, (width, height) = folder / f"{frame.name}.jpg", detection.frame_size
+    def write(frame: Frame, gates: Quads) -> None:
+        picture, (width, height) = folder / f"{frame.name}.jpg", size_of(frame.rgb)
         save_image(picture, frame.rgb)
         # Both tools measure from a pixel's edge.
-        polygons = [(gate.corners + 0.5).round(2).tolist() for gate in detection.gates]
+        polygons = [[[round(x + 0.5, 2), round(y + 0.5, 2)] for x, y in corners] for corners in gates]
         shapes = [
             {"label": LABEL, "points": points, "shape_type": "polygon", "group_id": None, "flags": {}}
             for points in polygons

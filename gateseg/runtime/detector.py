@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gateseg.core.bundled import locate
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, resize, size_of
-from gateseg.runtime.backends import open_backend
+from gateseg.runtime.model import LoadedModel, check_array, model_for
+from gateseg.runtime.model_info import GATE_EDGES
 
 if TYPE_CHECKING:  # these bring numba, which is slow to import, so they wait until they are used
     from gateseg.geometry.camera import Camera
@@ -44,7 +44,7 @@ class Detector:
 
     def __init__(
         self,
-        model: str | Path | None = None,
+        model: LoadedModel | str | Path | None = None,
         camera: "Camera | str | Path | None" = None,
         opening: tuple[float, float] | None = None,
         threads: int | None = None,
@@ -60,9 +60,8 @@ class Detector:
             camera = Camera.load(camera)
         if opening is not None and not (np.shape(opening) == (2,) and all(0 < side < math.inf for side in opening)):
             raise InputError(f"the opening must be a width and a height in metres, both above 0, not {opening}.")
-        self.path, self.camera = locate("model", model or "general"), camera
-        self.backend = open_backend(self.path, threads)
-        self.info = self.backend.info
+        self.model, self.camera = model_for(GATE_EDGES, model, threads), camera
+        self.path, self.backend, self.info = self.model.path, self.model.backend, self.model.info
         designs = self.info.gates
         self.shapes = {design["shape"] for design in designs} or {"rectangle", "round"}
         openings = {tuple(design["opening"]) if design.get("measured") else None for design in designs}
@@ -75,9 +74,7 @@ class Detector:
 
     def shrink(self, rgb: np.ndarray) -> np.ndarray:
         """Check a frame and bring it to the network's size."""
-        if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or not rgb.size:
-            got = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
-            raise InputError(f"a frame must be an RGB uint8 array of shape (height, width, 3), not {got}.")
+        check_array(rgb)
         if self.camera:
             self.camera.check_frame(size_of(rgb))
-        return resize(rgb, (self.info.width, self.info.height))
+        return resize(rgb, self.model.size)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gateseg.runtime.links.base import Link
-from gateseg.runtime.pilot import Command
+
+if TYPE_CHECKING:
+    from gateseg.runtime.navigator import Velocity
+    from gateseg.runtime.pilot import Command
 
 READY, FLYING, SAFE = "ready", "flying", "safe"
 PILOT, OPERATOR = "control was taken back", "the operator stopped it"
@@ -23,10 +26,13 @@ class Limits:
     timeout: float = 0.08
     """For video, masks and commands. It leaves 20 ms of the 100 in which to notice and to send."""
     no_gate: float = 1.0
+    """Infinite where there are no gates."""
+    still: float = 0.0
+    """How much longer the picture may stay the same, for a drone so slow that it hardly changes."""
 
 
 class Sight(NamedTuple):
-    """A mask, and when its frame was taken."""
+    """A mask or a hallway model's maps, and when the frame was taken."""
 
     mask: np.ndarray
     time: float
@@ -39,7 +45,7 @@ class Sight(NamedTuple):
 class Step(NamedTuple):
     """One step of the policy."""
 
-    command: Command
+    command: "Command | Velocity"
     sight: Sight
     time: float
     first: bool
@@ -148,7 +154,7 @@ class Failsafe:
             return f"there is no {self.what}"
         if sight.time < late:
             return f"the {self.what} is stale" if frame_time < late else "the detector is too slow or has hung"
-        if sight.changed < max(late, sight.time - FROZEN_SHARE * self.limits.timeout):
+        if sight.changed + self.limits.still < max(late, sight.time - FROZEN_SHARE * self.limits.timeout):
             return f"the {self.what} is frozen"
         if not step or step.time < late or (self.state == READY and not step.first):
             return "the policy is not answering"

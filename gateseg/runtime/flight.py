@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event, Thread
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,12 +23,23 @@ from gateseg.runtime.failsafe import FLYING, OPERATOR, PILOT, READY, SAFE, Fails
 from gateseg.runtime.flight_log import FlightLog
 from gateseg.runtime.links.base import NEUTRAL_SECONDS, Link
 from gateseg.runtime.live import Feed
-from gateseg.runtime.pilot import Pilot
 
 WATCH_SECONDS = 0.004  # between checks, when nothing happens
 SIGNAL, FILE_END, TIME_UP = "a signal ended it", "the video ended", "the time is up"
 _ORDERLY = PILOT, OPERATOR, SIGNAL, FILE_END, TIME_UP
 _KEPT_STEPS = 30_000  # for the summary's percentiles
+
+
+class Flyer(Protocol):
+    """A `Pilot`, or a `Navigator` on its `Course`."""
+
+    rate_hz: float
+
+    def reset(self) -> None:
+        """Forget the flight so far."""
+
+    def act(self, mask: np.ndarray, /) -> Any:
+        """Return the command for the link."""
 
 
 class Flight:
@@ -38,7 +49,7 @@ class Flight:
         self,
         feed: Feed,
         see: Callable[[Any], np.ndarray],
-        pilot: Pilot,
+        pilot: Flyer,
         link: Link,
         limits: Limits,
         flight_log: FlightLog,
@@ -46,7 +57,7 @@ class Flight:
     ) -> None:
         """`see` turns the feed's frames or poses into masks, and `what` names them."""
         self.feed, self.see, self.pilot, self.log = feed, see, pilot, flight_log
-        self.period = 1 / pilot.policy.info.rate_hz
+        self.period = 1 / pilot.rate_hz
         self.failsafes: list[str] = []
         self.frames = self.steps = self.flown = 0
         self._timings: deque[tuple[float, float]] = deque(maxlen=_KEPT_STEPS)

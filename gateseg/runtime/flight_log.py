@@ -11,8 +11,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gateseg.core.extras import require
-from gateseg.core.images import encode_image
+from gateseg.core.images import encode_image, to_bytes
 from gateseg.core.progress import log
+from gateseg.runtime.hallway_maps import VALUE
+from gateseg.runtime.model_info import GATE_EDGES, HALLWAY
 
 FORMAT_VERSION = 1
 BACKLOG = 5000  # messages, or half a minute, that may wait for the disk before any is dropped
@@ -28,20 +30,22 @@ _TOPICS: dict[str, tuple[str, dict[str, Any]]] = {
             "format": _TEXT,
         },
     ),
-    "/command": (
-        "gateseg.Command",
-        {"thrust": _NUMBER, "body_rates": {"type": "array", "items": _NUMBER}, "state": _TEXT},
-    ),
     "/timing": ("gateseg.Timing", dict.fromkeys(["detector_ms", "policy_ms", "send_ms", "frame_age_ms"], _NUMBER)),
     "/state": ("gateseg.State", {"state": _TEXT, "reason": _TEXT}),
+}
+_VECTOR = {"type": "array", "items": _NUMBER}
+_COMMANDS: dict[str, tuple[str, dict[str, Any]]] = {
+    GATE_EDGES: ("gateseg.Command", {"thrust": _NUMBER, "body_rates": _VECTOR, "state": _TEXT}),
+    HALLWAY: ("gateseg.Velocity", {"velocity": _VECTOR, "yaw_rate": _NUMBER, "state": _TEXT}),
 }
 
 
 class FlightLog:
     """Takes messages without ever waiting. The file is written in place, so that a killed process leaves most of it."""
 
-    def __init__(self, path: Path, about: dict[str, Any]) -> None:
+    def __init__(self, path: Path, about: dict[str, Any], task: str = GATE_EDGES) -> None:
         self.path, self.dropped = path, 0
+        self._topics = _TOPICS | {"/command": _COMMANDS[task]}
         self._mcap = require("mcap.writer", "flight")
         self._epoch = time.time() - time.monotonic()
         self._queue: queue.SimpleQueue[tuple[str, float, Any] | None] = queue.SimpleQueue()
@@ -50,7 +54,7 @@ class FlightLog:
         self._thread.start()
 
     def add(self, topic: str, when: float, message: dict[str, Any] | np.ndarray) -> None:
-        """Queue a message or a mask, with its time on `time.monotonic`."""
+        """Queue a message, a mask or a hallway model's maps, with its time on `time.monotonic`."""
         if self._queue.qsize() < BACKLOG and self._thread.is_alive():
             self._queue.put((topic, when, message))
         else:
@@ -69,7 +73,7 @@ class FlightLog:
                 facts = about | {"format_version": FORMAT_VERSION}
                 writer.add_metadata("gateseg", {key: str(value) for key, value in facts.items()})
                 channels = {}
-                for topic, (name, fields) in _TOPICS.items():
+                for topic, (name, fields) in self._topics.items():
                     schema = json.dumps({"title": name, "type": "object", "properties": fields}).encode()
                     channels[topic] = writer.register_channel(
                         topic, "json", writer.register_schema(name, "jsonschema", schema)
@@ -85,10 +89,11 @@ class FlightLog:
 
 def _encode(message: dict[str, Any] | np.ndarray, stamp: int) -> bytes:
     if isinstance(message, np.ndarray):
+        picture = to_bytes(message[VALUE]) if message.ndim == 3 else message
         message = {
             "timestamp": {"sec": stamp // 10**9, "nsec": stamp % 10**9},
             "frame_id": "camera",
-            "data": base64.b64encode(encode_image(message, ".png")).decode(),
+            "data": base64.b64encode(encode_image(picture, ".png")).decode(),
             "format": "png",
         }
     return json.dumps(message, default=np.ndarray.tolist).encode()

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import same_shape, size_of, to_bytes
+from gateseg.core.images import size_of, to_bytes
 from gateseg.runtime.detector import Detector
-from gateseg.runtime.pairing import check_gates, check_tasks, match_cameras
+from gateseg.runtime.pairing import check_gates, check_inputs, check_shape, match_cameras
 from gateseg.runtime.policy import MASK_SIDE, PAST_ACTIONS, Policy, command_scale, resting_action
 
 
@@ -26,7 +26,7 @@ class Command:
 
 
 class Pilot:
-    """A detector and a policy. Each step is one tick of the policy, so the caller keeps to `policy.info.rate_hz`."""
+    """A detector and a policy. Each step is one tick of the policy, so the caller keeps to `rate_hz`."""
 
     def __init__(
         self, detector: Detector | str | Path | None = None, policy: Policy | str | Path | None = None
@@ -37,17 +37,16 @@ class Pilot:
         """
         self.detector = detector if isinstance(detector, Detector) else Detector(detector)
         self.policy = policy if isinstance(policy, Policy) else Policy(policy)
-        check_tasks(self.detector, self.policy)
+        check_inputs(self.policy)
         check_gates(self.detector, self.policy)
         info, race = self.detector.info, self.policy.info.race
         camera = asdict(self.detector.camera) if self.detector.camera else info.camera or race["camera"]
         self.frame_size = camera["width"], camera["height"]
-        # A network's first run is its slowest, so neither one's is left for the flight.
-        blank = self.detector.backend.run(np.zeros((info.height, info.width, 3), np.uint8))
-        self._reprojection = match_cameras(camera, size_of(blank), self.detector, self.policy)
+        self.rate_hz = self.policy.info.rate_hz
+        self._reprojection = match_cameras(camera, size_of(self.detector.model.run_blank()), self.detector, self.policy)
         self._scale = np.transpose(command_scale(race["airframe"])).tolist()
         self.reset()
-        self._run(np.zeros((MASK_SIDE, MASK_SIDE), np.uint8))
+        self._run(np.zeros((MASK_SIDE, MASK_SIDE), np.uint8))  # its first run is its slowest
         self.reset()
 
     def reset(self) -> None:
@@ -73,11 +72,7 @@ class Pilot:
     def shrink(self, rgb: np.ndarray) -> np.ndarray:
         """Check a frame and bring it to the detector's size: the first stage of `see`."""
         image = self.detector.shrink(rgb)
-        if not same_shape(size_of(rgb), self.frame_size):
-            raise InputError(
-                "a {}x{} frame has another aspect ratio than the {}x{} camera that the networks were trained for. "
-                "Give the calibration of this camera and video mode.".format(*size_of(rgb), *self.frame_size)
-            )
+        check_shape(size_of(rgb), self.frame_size)
         return image
 
     def reduce(self, confidence: np.ndarray) -> np.ndarray:

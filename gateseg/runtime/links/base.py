@@ -1,9 +1,6 @@
 """What the failsafe needs of a link."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from gateseg.runtime.pilot import Command
+from typing import Any
 
 ANSWER_SECONDS = 3.0  # for a flight controller to answer, before the flight
 NEUTRAL_SECONDS = 0.2  # of repeats before a link goes silent, in case some are lost
@@ -17,6 +14,8 @@ class Link:
     """Whether the flight controller is taking its commands from this link; `None` if it cannot say."""
     automatic = True
     """Whether the policy may engage with nobody's word."""
+    heading: float | None = None
+    """Where the drone faces, in radians to the left of north; `None` if the link cannot say."""
 
     def poll(self, now: float) -> str | None:
         """Read from the flight controller, and return any reason not to fly."""
@@ -25,8 +24,8 @@ class Link:
     def standby(self) -> None:
         """Send something harmless to switch over to."""
 
-    def send(self, command: "Command") -> None:
-        """Send the policy's command."""
+    def send(self, command: Any) -> None:
+        """Send a `Command`, or on a link for hallways a `Velocity`."""
 
     def safe(self, seconds: float) -> None:
         """Keep to the safe state, which began this long ago."""

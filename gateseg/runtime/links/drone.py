@@ -48,8 +48,8 @@ class Rates(Settings):
 class Drone(Settings):
     """What a link has to know of a real drone."""
 
-    thrust_map: Annotated[list[tuple[Share, Annotated[float, Field(ge=0)]]], Field(min_length=2)]
-    """Pairs of throttle, 0 to 1, and the thrust over the drone's mass that it gives, in m/s²."""
+    thrust_map: Annotated[list[tuple[Share, Annotated[float, Field(ge=0)]]], Field(min_length=2)] | None = None
+    """Pairs of throttle, 0 to 1, and the thrust over the drone's mass that it gives, in m/s². Only racing needs it."""
     camera_tilt_deg: Annotated[float, Field(ge=-90, le=90)]
     rates: Rates | None = None
     safe_thrust: Annotated[float, Field(ge=0, le=GRAVITY)] = 8.0
@@ -64,6 +64,8 @@ class Drone(Settings):
 
     @model_validator(mode="after")
     def _check_map(self) -> "Drone":
+        if not self.thrust_map:
+            return self
         if (np.diff(self.thrust_map, axis=0) <= 0).any():
             raise ValueError("thrust_map: both the throttle and the thrust must rise from each pair to the next")
         if not self.thrust_map[0][1] < GRAVITY < self.thrust_map[-1][1]:
@@ -72,6 +74,8 @@ class Drone(Settings):
 
     def check_reach(self, airframe: Mapping[str, Any], path: Path) -> None:
         """Refuse a drone that cannot give all that a policy for this airframe may ask."""
+        if not self.thrust_map:
+            raise InputError(f"{path}: a racing policy asks for thrust. Add a thrust_map: see docs/flying.md.")
         if self.thrust_map[-1][1] < airframe["max_thrust_command"]:
             raise InputError(
                 f"{path}: thrust_map ends at {self.thrust_map[-1][1]:g} m/s², and the policy may ask for "
@@ -97,6 +101,7 @@ class Drone(Settings):
 
     def throttle(self, thrust: float) -> float:
         """Return the throttle, within the map's ends, for a thrust in m/s²."""
+        assert self.thrust_map
         throttles, thrusts = zip(*self.thrust_map, strict=True)
         return float(np.interp(thrust, thrusts, throttles))
 

@@ -1,9 +1,9 @@
-"""MAVLink body rates, for PX4's Offboard mode and ArduPilot Copter's Guided mode."""
+"""MAVLink body rates and velocities, for PX4's Offboard mode and ArduPilot Copter's Guided mode."""
 
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateseg.core.errors import InputError
 from gateseg.core.extras import require
@@ -13,6 +13,9 @@ from gateseg.runtime.links.ports import Port
 from gateseg.runtime.pilot import Command
 from gateseg.runtime.policy import GRAVITY
 
+if TYPE_CHECKING:  # it brings numba, which racing does without
+    from gateseg.runtime.navigator import Velocity
+
 ARDUPILOT, PX4, ARMED = 3, 12, 128
 MULTIROTORS = {2, 13, 14}  # of MAV_TYPE: on other vehicles, ArduPilot numbers its modes differently
 HEARTBEAT, ATTITUDE, SET_MESSAGE_INTERVAL, REQUEST_MESSAGE = 0, 30, 511, 512
@@ -20,7 +23,9 @@ REPORT_SECONDS = 0.05
 GROUND_STATION = 255, 190  # its system and component
 ONBOARD_CONTROLLER, NO_AUTOPILOT, ACTIVE, ONBOARD_COMPUTER = 18, 8, 4, 191
 USE_RATES, USE_ATTITUDE = 128, 7  # each masks out the other
-OFFBOARD, GUIDED, THRUST_AS_THRUST = 6, (4, 20), 8
+OFFBOARD, GUIDED, GUIDED_NO_GPS, THRUST_AS_THRUST = 6, 4, 20, 8
+BODY_NED = 8  # the one body frame that PX4 takes. Both autopilots turn a velocity in it by the heading alone
+USE_VELOCITY_AND_YAW_RATE = 0b0101_1100_0111  # masks out the yaw, the acceleration and the position
 LONGEST_TIMEOUT = 0.5  # for which a killed process's last command may be flown
 
 
@@ -31,23 +36,24 @@ def open_codec(port: Port) -> Any:
     return codec
 
 
-class MavlinkLink(Link):
-    """Its safe state levels the drone and then goes silent, which leaves it to the autopilot's own failsafe."""
+class AutopilotLink(Link):
+    """Its safe state stands by and then goes silent, which leaves the drone to the autopilot's own failsafe."""
 
     automatic = False
+    guided: tuple[int, ...] = (GUIDED,)
+    """ArduPilot's modes that follow this link's setpoints."""
 
     def __init__(self, port: Port, drone: Drone) -> None:
         self.port, self.drone, self.codec = port, drone, open_codec(port)
         self._target: tuple[int, int] | None = None
         self._parameters: dict[str, float] = {}
-        self._yaw: float | None = None
         self._started = time.monotonic()
         self._heard = self._beat = self._asked = -math.inf
         self._px4 = self._armed = self._streaming = False
         self._connect()
 
     def _connect(self) -> None:
-        """Find the autopilot, and refuse one that would misread thrust or be slow to notice silence."""
+        """Find the autopilot, and refuse one that would be slow to notice silence."""
         self._await("heartbeat from a PX4 or ArduPilot multirotor", lambda: self._target is not None, lambda: None)
         assert self._target
         self.codec.srcSystem = self._target[0]
@@ -57,10 +63,12 @@ class MavlinkLink(Link):
                 f"{self.port.name}: {timeout} is {self._parameters[timeout]:g} s, for which the drone would fly on if "
                 f"this computer failed. Set it to 0.2, or at most {LONGEST_TIMEOUT}."
             )
-        if not self._px4 and not int(self._parameter("GUID_OPTIONS")) & THRUST_AS_THRUST:
-            raise InputError(f"{self.port.name}: ArduPilot would take thrust for a climb rate. Add 8 to GUID_OPTIONS.")
+        self._check_settings()
         self._ask_for_reports()
-        self._await("ATTITUDE message", lambda: self._yaw is not None, self._ask_for_reports)
+        self._await("ATTITUDE message", lambda: self.heading is not None, self._ask_for_reports)
+
+    def _check_settings(self) -> None:
+        """Refuse an autopilot that would misread this link's setpoints."""
 
     def _await(self, what: str, arrived: Callable[[], bool], ask: Callable[[], object]) -> None:
         start, asked = time.monotonic(), -math.inf
@@ -113,21 +121,12 @@ class MavlinkLink(Link):
             return
         if kind == "HEARTBEAT":
             self._px4, self._armed = message.autopilot == PX4, bool(message.base_mode & ARMED)
-            self.switch = message.custom_mode >> 16 & 0xFF == OFFBOARD if self._px4 else message.custom_mode in GUIDED
+            mode = message.custom_mode
+            self.switch = mode >> 16 & 0xFF == OFFBOARD if self._px4 else mode in self.guided
         elif kind == "ATTITUDE" and math.isfinite(message.yaw):
-            self._yaw, self._heard = message.yaw, now
+            self.heading, self._heard = -message.yaw, now
         elif kind == "PARAM_VALUE":
             self._parameters[message.param_id] = message.param_value
-
-    def standby(self) -> None:
-        # PX4 enters Offboard only while setpoints are coming. Disarmed they ask for no thrust, lest it arm into them.
-        half = (self._yaw or 0) / 2
-        throttle = self.drone.throttle(GRAVITY) * self._armed
-        self._set_target(USE_ATTITUDE, [math.cos(half), 0, 0, math.sin(half)], 0, 0, 0, throttle)
-
-    def send(self, command: Command) -> None:
-        roll, pitch, yaw = command.body_rates  # MAVLink's axes are forward, right and down
-        self._set_target(USE_RATES, [1, 0, 0, 0], roll, -pitch, -yaw, self.drone.throttle(command.thrust))
 
     def safe(self, seconds: float) -> None:
         # A drone that was in Guided mode from the start is following somebody else.
@@ -135,12 +134,50 @@ class MavlinkLink(Link):
         if self._streaming:
             self.standby()
 
-    def _set_target(self, mask: int, attitude: list[float], *rates_and_throttle: float) -> None:
+    def _set_target(self, send: Callable[..., None], *fields: Any) -> None:
         self._streaming, milliseconds = True, round(1000 * (time.monotonic() - self._started))
-        self.codec.set_attitude_target_send(milliseconds, *self._target or (), mask, attitude, *rates_and_throttle)
+        send(milliseconds, *self._target or (), *fields)
 
 
-class BenchLink(MavlinkLink):
+class MavlinkLink(AutopilotLink):
+    """Thrust and body rates. It stands by level, at a hover's thrust."""
+
+    guided = GUIDED, GUIDED_NO_GPS
+
+    def _check_settings(self) -> None:
+        if not self._px4 and not int(self._parameter("GUID_OPTIONS")) & THRUST_AS_THRUST:
+            raise InputError(f"{self.port.name}: ArduPilot would take thrust for a climb rate. Add 8 to GUID_OPTIONS.")
+
+    def standby(self) -> None:
+        # PX4 enters Offboard only while setpoints are coming. Disarmed they ask for no thrust, lest it arm into them.
+        half = -(self.heading or 0) / 2
+        attitude, throttle = [math.cos(half), 0, 0, math.sin(half)], self.drone.throttle(GRAVITY) * self._armed
+        self._set_target(self.codec.set_attitude_target_send, USE_ATTITUDE, attitude, 0, 0, 0, throttle)
+
+    def send(self, command: Command) -> None:
+        roll, pitch, yaw = command.body_rates  # MAVLink's axes are forward, right and down
+        throttle = self.drone.throttle(command.thrust)
+        self._set_target(self.codec.set_attitude_target_send, USE_RATES, [1, 0, 0, 0], roll, -pitch, -yaw, throttle)
+
+
+class VelocityLink(AutopilotLink):
+    """A velocity and a yaw rate. It stands by at rest."""
+
+    def standby(self) -> None:
+        self._move(0, 0, 0, 0)
+
+    def send(self, command: "Velocity") -> None:
+        forward, left, up = command.velocity
+        self._move(forward, -left, -up, -command.yaw_rate)
+
+    def _move(self, forward: float, right: float, down: float, clockwise: float) -> None:
+        unused, send = (0, 0, 0), self.codec.set_position_target_local_ned_send
+        self._set_target(
+            send, BODY_NED, USE_VELOCITY_AND_YAW_RATE, *unused, forward, right, down, *unused, 0, clockwise
+        )
+
+
+class _Bench(AutopilotLink):
     """The same messages for a plain listener. Autopilots ignore them, since they are addressed to a ground station."""
 
     automatic = True
@@ -155,6 +192,14 @@ class BenchLink(MavlinkLink):
         super().poll(now)
         return "an autopilot is on the bench link" if self._real else None
 
-    def _set_target(self, mask: int, attitude: list[float], *rates_and_throttle: float) -> None:
+    def _set_target(self, send: Callable[..., None], *fields: Any) -> None:
         if not self._real:
-            super()._set_target(mask, attitude, *rates_and_throttle)
+            super()._set_target(send, *fields)
+
+
+class BenchLink(_Bench, MavlinkLink):
+    """Thrust and body rates, for a plain listener."""
+
+
+class BenchVelocityLink(_Bench, VelocityLink):
+    """Velocities, for a plain listener."""

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from threading import Thread
 
 import yaml
+from mcap.reader import make_reader
 from standins import DRONE, Cable, Transmitter, wait_for
 
 # The command itself, with networks that can be made to fail by creating a file.
@@ -45,6 +46,16 @@ CAUSES = {
     "policy raises": "RuntimeError: broken",
     "operator": "operator stopped it",
 }
+
+
+def read_log(path):
+    topics = {}
+    with path.open("rb") as file:
+        for schema, channel, message in make_reader(file, validate_crcs=True).iter_messages():
+            fields = json.loads(message.data)
+            assert fields.keys() == json.loads(schema.data)["properties"].keys()
+            topics.setdefault(channel.topic, []).append(fields | {"time": message.log_time / 1e9})
+    return topics
 
 
 class Drill(ExitStack):

@@ -119,6 +119,12 @@ class Px4(Controller):
                 assert (m.target_system, m.target_component) == (7, 1)
                 rates = m.body_roll_rate, m.body_pitch_rate, m.body_yaw_rate
                 self.note({128: "policy", 7: "standby"}[m.type_mask], *rates, m.thrust, *m.q)
+            elif m.get_type() == "SET_POSITION_TARGET_LOCAL_NED":
+                assert (m.target_system, m.target_component, m.coordinate_frame) == (7, 1, common.MAV_FRAME_BODY_NED)
+                unused = "X", "Y", "Z", "AX", "AY", "AZ", "YAW"
+                assert m.type_mask == sum(getattr(common, f"POSITION_TARGET_TYPEMASK_{name}_IGNORE") for name in unused)
+                motion = m.vx, m.vy, m.vz, m.yaw_rate
+                self.note("policy" if any(motion) else "standby", *motion)
             elif m.get_type() == "PARAM_REQUEST_READ":
                 value = self.codec.param_value_encode(m.param_id.encode(), self.parameters[m.param_id], 9, 1, 0)
                 self.outbox += value.pack(self.codec)

@@ -1,5 +1,4 @@
 import base64
-import json
 import math
 import shutil
 import signal
@@ -14,8 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import yaml
-from drill import CAUSES, Drill
-from mcap.reader import make_reader
+from drill import CAUSES, Drill, read_log
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import common
 from scipy.spatial.transform import Rotation
@@ -29,16 +27,6 @@ from gateseg.runtime.video import video_writer
 LINKS = ["px4", "crsf", "msp"]
 # Far longer than the defaults, so that a busy machine trips nothing. The benchmark keeps to the defaults.
 PATIENT = "--timeout", "1", "--no-gate-timeout", "1.5"
-
-
-def read_log(path):
-    topics = {}
-    with path.open("rb") as file:
-        for schema, channel, message in make_reader(file, validate_crcs=True).iter_messages():
-            fields = json.loads(message.data)
-            assert fields.keys() == json.loads(schema.data)["properties"].keys()
-            topics.setdefault(channel.topic, []).append(fields | {"time": message.log_time / 1e9})
-    return topics
 
 
 def every_cause(folder, policy, kind):

@@ -1,0 +1,114 @@
+"""What `predict` makes of one frame, for each task."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from gateseg.core.errors import InputError
+from gateseg.core.images import rescale_points, resize, size_of, to_bytes
+from gateseg.data.preview import paint
+from gateseg.runtime.detector import Detector
+from gateseg.runtime.hallway_maps import GRID, RANGE, VALUE, bin_directions, to_metres
+from gateseg.runtime.model import LoadedModel
+from gateseg.runtime.navigator import Navigator
+
+if TYPE_CHECKING:
+    from gateseg.geometry.camera import Camera
+
+MASKS, RANGES = "masks", "range"
+RING_COLOUR = (255, 230, 0)
+TINT = 0.4  # of an overlay that is the value map
+_VALUE_COLOURS = np.linspace((255, 0, 0), (0, 255, 80), 256).astype(np.uint8)
+
+
+class Prediction(NamedTuple):
+    """A frame's results. The pictures are made only if they are wanted."""
+
+    fields: dict[str, Any]
+    """For its JSON line."""
+    pictures: Callable[[], dict[str, np.ndarray]]
+    """By their folders' names."""
+    overlay: Callable[[], np.ndarray]
+
+
+class Predictor(Protocol):
+    """Runs a model of one task."""
+
+    lines: str
+    """The name of the file of JSON lines."""
+
+    def __call__(self, rgb: np.ndarray) -> Prediction:
+        """Predict in an RGB uint8 frame."""
+
+
+class GatePredictor:
+    """The mask and the gates, with a ring on each corner that was seen."""
+
+    lines = "gates.jsonl"
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+
+    def __call__(self, rgb: np.ndarray) -> Prediction:
+        found = self.detector(rgb)
+        corners = [corner for gate in found.gates for corner in gate.corners[gate.visible]]
+        return Prediction(
+            {"gates": [gate.to_dict() for gate in found.gates]},
+            lambda: {MASKS: to_bytes(found.mask)},
+            lambda: _ringed(paint(rgb, found.mask), corners, max(3, max(rgb.shape) // 160)),
+        )
+
+
+class HallwayPredictor:
+    """The value and range maps of the whole frame, stretched to the model's shape, with a ring on the best bin."""
+
+    lines = "directions.jsonl"
+
+    def __init__(self, model: LoadedModel, camera: "Camera | None") -> None:
+        """The `camera` gives each bin's direction. Without one they are those of the model's own."""
+        self.navigator, self.camera = Navigator(model, stretch=True), camera
+        self.directions = bin_directions(camera or self.navigator.view)
+        self.has_ray = np.isfinite(self.directions).all(-1)
+
+    def __call__(self, rgb: np.ndarray) -> Prediction:
+        size = size_of(rgb)
+        if self.camera:
+            self.camera.check_frame(size)
+        try:
+            maps = self.navigator.see(rgb)
+        except FloatingPointError as error:
+            raise InputError(f"{error} Export the model again, in fp32.") from None
+        row, column = divmod(int(np.where(self.has_ray, maps[VALUE], -1).argmax()), GRID)
+        forward, left, up = direction = self.directions[row, column]
+        pixel = rescale_points(np.array([column, row]), (GRID, GRID), size)
+        best = {
+            "pixel": pixel.round(2).tolist(),
+            "direction": direction.round(4).tolist(),
+            "left_deg": round(math.degrees(math.atan2(left, forward)), 2),
+            "up_deg": round(math.degrees(math.asin(up)), 2),
+            "value": round(float(maps[VALUE, row, column]), 4),
+            "depth_m": round(float(to_metres(maps[RANGE, row, column])), 3),
+        }
+        return Prediction(
+            best,
+            lambda: {MASKS: to_bytes(maps[VALUE]), RANGES: _millimetres(cv2.resize(maps[RANGE], size))},
+            lambda: _ringed(_tinted(rgb, maps[VALUE]), [pixel], max(3, max(size) // GRID)),
+        )
+
+
+def _millimetres(shares: np.ndarray) -> np.ndarray:
+    """Return a range map as uint16. It is never 0, which depth files use for unknown."""
+    return (1000 * to_metres(shares) + 0.5).clip(1).astype(np.uint16)
+
+
+def _tinted(rgb: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return cv2.addWeighted(rgb, 1 - TINT, resize(_VALUE_COLOURS[to_bytes(values)], size_of(rgb)), TINT, 0)
+
+
+def _ringed(picture: np.ndarray, points: list[np.ndarray], radius: int) -> np.ndarray:
+    for point in points:
+        cv2.circle(picture, point.round().astype(int).tolist(), radius, RING_COLOUR, max(1, radius // 3), cv2.LINE_AA)
+    return picture
