@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, policy
+from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, hallway, policy
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
 from gateseg.core.extras import not_installed
@@ -19,6 +19,7 @@ app.add_typer(fly.app)
 data.app.add_typer(exchange.app)
 app.add_typer(data.app, name="data")
 app.add_typer(policy.app, name="policy")
+app.add_typer(hallway.app, name="hallway")
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,7 +12,8 @@ from gateseg.sim.quadrotor import RATES, VELOCITY
 from gateseg.sim.race import Race
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a figure as a PNG."""
     with atomic(path) as partial:
         figure.savefig(partial, format="png", dpi=110)
 
@@ -35,7 +36,7 @@ def plot_paths(path: Path, race: Race, traces: np.ndarray, finished: np.ndarray)
         axes.plot(*points[-1, ~finished[: points.shape[1]]].T, "kx", zorder=4)
         axes.set(aspect="equal", xlabel="x, m", ylabel=f"{'xyz'[plane[1]]}, m")
     figure.colorbar(lines, ax=views, label="speed, m/s", shrink=0.6)
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_sweep(path: Path, sweep: list[dict[str, Any]]) -> None:
@@ -45,4 +46,4 @@ def plot_sweep(path: Path, sweep: list[dict[str, Any]]) -> None:
     axes.plot([row["shift_m"] for row in sweep], [100 * row["success_rate"] for row in sweep], "o-")
     axes.set(xlabel="largest displacement of a gate along each axis, m", ylabel="success, %", ylim=(0, 103))
     axes.grid(alpha=0.3)
-    _save(figure, path)
+    save_figure(figure, path)

@@ -1,0 +1,113 @@
+"""Scores and pictures of a hallway model: its flights beside the baselines', and its depth on real frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+
+from gateseg.core.errors import InputError, suggest
+from gateseg.core.files import protect, remove
+from gateseg.geometry.faces import ORIGIN, U, V
+from gateseg.pipeline.depth_scoring import pair_frames, score_depth
+from gateseg.pipeline.hallway_flights import BUILDINGS, CONTROLLERS, building_of, fly_all
+from gateseg.policy.plots import save_figure
+from gateseg.runtime.backends import open_backend
+from gateseg.runtime.hallway_maps import STEP
+from gateseg.runtime.model_info import HALLWAY
+from gateseg.sim.hallway import Flown
+
+SURVIVAL, PRECISION, TRAJECTORIES = "survival.png", "precision-recall.png", "trajectories"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Which flights to fly."""
+
+    starts: int = 60
+    steps: int = 6000
+    baselines: Sequence[str] = CONTROLLERS[1:]
+    other_starts: int = 12
+    """For the baselines, and for the bare buildings."""
+    seed: int = 0
+    workers: int | None = None
+
+
+def evaluate_hallway(
+    model: Path, trial: Trial, rgbd: Path | None = None, out: Path | None = None, overwrite: bool = False
+) -> dict[str, Any]:
+    """Return the figures of every controller with and without furniture. The model's, furnished, also stand on top."""
+    for name in set(trial.baselines) - set(CONTROLLERS[1:]):
+        raise InputError(f"unknown baseline '{name}'. {suggest(name, CONTROLLERS[1:])}")
+    if not trial.starts and not rgbd:
+        raise InputError("with no starts there is nothing to score. Give --starts, or --rgbd.")
+    backend = open_backend(model)
+    if backend.info.task != HALLWAY:
+        raise InputError(f"{model}: not a hallway model. Give one made by `gateseg hallway train`.")
+    results = [out / name for name in (SURVIVAL, PRECISION, TRAJECTORIES)] if out else []
+    protect(results, overwrite)
+    result: dict[str, Any] = {"rgbd": score_depth(backend, pair_frames(rgbd))} if rgbd else {}
+    remove(results)
+    if out and rgbd:
+        _plot_precision(out / PRECISION, result["rgbd"])
+    if not trial.starts:
+        return result
+    result |= {"steps": trial.steps, "distance_m": round(trial.steps * STEP, 1), "furnished": {}, "bare": {}}
+    for setting in "furnished", "bare":
+        for controller in CONTROLLERS[0], *dict.fromkeys(trial.baselines):
+            main, furnished = (setting, controller) == ("furnished", CONTROLLERS[0]), setting == "furnished"
+            if starts := trial.starts if main else min(trial.other_starts, trial.starts):
+                flights, result[setting][controller] = fly_all(
+                    model, controller, starts, trial.steps, trial.seed, furnished, trial.workers
+                )
+                if out:
+                    _plot_paths(out / TRAJECTORIES / f"{controller}-{setting}.png", flights, trial.seed, furnished)
+    if out:
+        _plot_survival(out / SURVIVAL, result)
+    return result["furnished"][CONTROLLERS[0]] | result
+
+
+def _plot_survival(path: Path, result: dict[str, Any]) -> None:
+    figure, distances = Figure(figsize=(11, 4), layout="constrained"), np.linspace(0, result["distance_m"], 600)
+    for axes, setting in zip(figure.subplots(1, 2, sharey=True), ("furnished", "bare"), strict=True):
+        for controller, figures in result[setting].items():
+            reached = 100 * (np.array(figures["distances_m"]) >= distances[:, None]).mean(1)
+            axes.plot(distances, reached, label=f"{controller}, {figures['starts']} starts")
+        axes.set(title=setting, xlabel="distance, m", ylabel="flights that reach it, %", ylim=(0, 103))
+        axes.grid(alpha=0.3)
+        if result[setting]:
+            axes.legend()
+    save_figure(figure, path)
+
+
+def _plot_paths(path: Path, flights: list[Flown], seed: int, furnished: bool) -> None:
+    """Draw each building from above, with its first flight in bold. A dot is a start, and a cross a collision."""
+    figure = Figure(figsize=(13, 8.5), layout="constrained")
+    for number, axes in enumerate(figure.subplots(2, BUILDINGS // 2).flat):
+        building = building_of(number, seed, furnished)
+        origin, u, v = (building.scene.faces[:, start : start + 3] for start in (ORIGIN, U, V))
+        corners = np.stack([origin, origin + u, origin + u + v, origin + v], 1)
+        standing = (corners[..., 2].max(1) > 0.05) & (corners[..., 2].min(1) < 2)
+        axes.add_collection(PolyCollection(list(corners[standing, :, :2]), color="0.75", lw=0.4))
+        axes.add_collection(LineCollection(list(building.plan.segments), color="k", lw=1.2))
+        for order, flown in enumerate(flights[number::BUILDINGS]):
+            colour, alpha, layer = ("tab:orange", 0.3, 2) if order else ("tab:blue", 0.9, 3)
+            axes.plot(*flown.path[:, :2].T, color=colour, alpha=alpha, lw=0.5, zorder=layer)
+            axes.plot(*flown.path[0, :2], "g.", zorder=4)
+            if flown.collided:
+                axes.plot(*flown.path[-1, :2], "rx", zorder=5)
+        axes.set(aspect="equal", xlabel="m")
+        axes.autoscale()
+    save_figure(figure, path)
+
+
+def _plot_precision(path: Path, scores: dict[str, Any]) -> None:
+    figure = Figure(figsize=(5, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(scores["recall"], scores["precision"])
+    axes.set(xlabel="recall of free space", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    axes.grid(alpha=0.3)
+    save_figure(figure, path)
