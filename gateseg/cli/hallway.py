@@ -48,17 +48,16 @@ def train(
 
 
 def _describe(result: dict[str, Any]) -> str:
+    row = "{starts:8}{success_rate:10.0%}{collisions_per_km:15.2f}{median_distance_m:10.0f}{median_coverage:15.0%}"
     lines = []
     for setting in "furnished", "bare":
         if result.get(setting):
-            lines.append(
-                f"{setting + ', ' + format(result['distance_m'], 'g') + ' m':22}  starts  reach it  collisions/km  median m  floor covered"
-            )
-            row = "{starts:8}{success_rate:10.0%}{collisions_per_km:15.2f}{median_distance_m:10.0f}{median_coverage:15.0%}"
+            title = f"{setting}, {result['distance_m']:g} m"
+            lines += [f"{title:22}  starts  reach it  collisions/km  median m  floor covered"]
             lines += [f"  {name:20}" + row.format_map(figures) for name, figures in result[setting].items()]
-    if "rgbd" in result:
-        real = "{frames} RGB-D frames: AUC {auc:.3f} ({auc_from_row:.3f} from the row alone), average precision {average_precision:.3f}"
-        lines.append(real.format_map(result["rgbd"]))
+    if real := result.get("rgbd"):
+        lines += ["{frames} RGB-D frames: AUC {auc:.3f}, or {auc_from_row:.3f} from the row alone".format_map(real)]
+        lines += ["  average precision {average_precision:.3f}".format_map(real)]
     return "\n".join(lines)
 
 
