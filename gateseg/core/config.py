@@ -1,6 +1,7 @@
 """YAML settings files, checked against pydantic models, with errors that name the key."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -17,8 +18,8 @@ from pydantic import (
 )
 
 from gateseg.core.bundled import locate
-from gateseg.core.errors import InputError, suggest
-from gateseg.core.files import read_text
+from gateseg.core.errors import InputError, sentence, suggest
+from gateseg.core.files import MAX_DEPTH, read_text, too_deep
 
 MAX_YAML_BYTES = 2 * 2**20
 MAX_YAML_VALUES = 1_000_000  # after aliases are expanded
@@ -26,40 +27,70 @@ _FOLDER_KEYS = ("backgrounds", "inputs", "path", "labels")
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which YAML would let override the first in silence."""
+    """Reads scalars as people mean them. To YAML 1.1, 045 is 37, 1:30 is 90, and a folder 2024-05-01 is no text."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        if self.flow_level >= MAX_DEPTH:  # the scanner's time grows with the square of the depth
+            raise RecursionError
+        super().fetch_flow_collection_start(token)
+
+    def number(self, node: yaml.ScalarNode) -> int | float | str:
+        if ":" in node.value:
+            return node.value
+        if re.fullmatch(r"[-+]?\d+", node.value):
+            return int(node.value)
+        return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yaml_map)  # type: ignore[type-var]
+for _tag, _constructor in {
+    "int": _Loader.number,
+    "float": _Loader.number,
+    "timestamp": _Loader.construct_scalar,
+    "opencv-matrix": _Loader.construct_yaml_map,
+}.items():
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _constructor)  # type: ignore[type-var, arg-type]
 
 
-def _values(tree: Any) -> Iterator[Any]:
-    yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from _values(child)
+def _check_nodes(root: yaml.Node, path: Path) -> None:
+    """Refuse what passes the limits before it is built, and a repeated key, which would override the first."""
+    level, count = [root], 0
+    for _ in range(MAX_DEPTH + 1):
+        parents, level = [node for node in level if isinstance(node, yaml.CollectionNode)], []
+        for node in parents:
+            if (count := count + len(node.value)) > MAX_YAML_VALUES:
+                raise InputError(f"{path}: its aliases expand past the limit of {MAX_YAML_VALUES:,} values.")
+            if isinstance(node, yaml.SequenceNode):
+                level += node.value
+                continue
+            seen = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode):
+                    if key.value in seen:
+                        raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+                    seen.add(key.value)
+                level += key, value
+    if parents:
+        raise too_deep(path)
 
 
 def read_yaml(path: Path) -> Any:
     """Read a YAML file, OpenCV's dialect included, without running any code from it."""
     text = read_text(path, MAX_YAML_BYTES).replace("%YAML:", "#YAML:", 1)
     try:
-        tree = yaml.load(text, _Loader)
-        if any(count > MAX_YAML_VALUES for count, _ in enumerate(_values(tree))):
-            raise InputError(f"{path}: its aliases expand past the limit of {MAX_YAML_VALUES:,} values.")
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check_nodes(root, path)
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InputError(f"{path}: not valid YAML: it has control characters, or is nested too deeply.") from None
-    return tree
+    except RecursionError:
+        raise too_deep(path) from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # a control character, or a tag that its value belies
+        raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0][:100]}.") from None
 
 
 class Settings(BaseModel):
@@ -96,8 +127,7 @@ def validate(model: type[S], tree: Any, origin: str | Path, base: Path = Path())
         cause = first["msg"].removeprefix("Value error, ").rstrip(".")
         if first["type"] not in ("value_error", "missing") and not isinstance(first["input"], dict):
             cause += f", not {str(first['input'])[:60]!r}"
-        ending = "" if cause.endswith("?") else "."
-        raise InputError(f"{origin}: {where + ': ' if where else ''}{cause}{ending}") from None
+        raise InputError(f"{origin}: {where + ': ' if where else ''}{sentence(cause)}") from None
 
 
 def load_settings(model: type[S], kind: str, name: str | Path, changes: Sequence[str] = ()) -> S:
@@ -115,11 +145,11 @@ def _apply(tree: dict[str, Any], change: str) -> None:
     key, equals, text = change.partition("=")
     *sections, last = key.strip().split(".")
     try:
-        value = yaml.safe_load(text)
+        value = yaml.load(text, _Loader)
         for section in sections:
             tree = tree.setdefault(section, {})
         tree[last] = _from_here(value, last)
-    except (yaml.YAMLError, AttributeError, TypeError):
+    except (yaml.YAMLError, AttributeError, TypeError, ValueError):
         equals = ""
     if not equals:
         raise InputError(f"cannot set '{change}'. Write it as section.key=value, with the value in YAML.")

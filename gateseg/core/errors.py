@@ -10,6 +10,18 @@ class InputError(ValueError):
     """Bad input. The message names the file, the cause and the fix; commands print it and exit 2."""
 
 
+class DiskFullError(OSError):
+    """No room for the file `filename`."""
+
+    def __str__(self) -> str:
+        return f"{self.filename}: the disk is full ({self.strerror}). Free some space, and run the same command again."
+
+
+def sentence(cause: str) -> str:
+    """End a cause with a full stop, unless it is a question."""
+    return cause if cause.endswith("?") else f"{cause.rstrip('.')}."
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or all of them."""
     choices = sorted(choices)

@@ -1,18 +1,21 @@
 """Reading users' files with clear errors, and writing ours whole or not at all."""
 
+import errno
 import hashlib
 import json
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gateseg.core.errors import InputError
+from gateseg.core.errors import DiskFullError, InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
+MAX_DEPTH = 100  # of lists and mappings in JSON and YAML
 
 
 def require_file(path: Path) -> Path:
@@ -33,12 +36,34 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"{path}: not UTF-8 text. Check that it is the right file, and save it as UTF-8.") from None
 
 
+def too_deep(path: Path) -> InputError:
+    """Return the error for a file that passes the limit on nesting."""
+    return InputError(f"{path}: nested too deeply. The limit is {MAX_DEPTH} levels.")
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a repeated key, which JSON would let override the first in silence."""
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError(f"'{Counter(key for key, _ in pairs).most_common(1)[0][0]}' is given twice")
+    return mapping
+
+
 def read_json(path: Path) -> Any:
     """Read a JSON file."""
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON ({error}).") from None
+        tree = json.loads(text, object_pairs_hook=_mapping)
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON ({error if text.strip() else 'it is empty'}).") from None
+    level: list[Any] = [[tree]]
+    for _ in range(MAX_DEPTH + 1):
+        children = (node.values() if isinstance(node, dict) else node for node in level)
+        level = [child for family in children for child in family if isinstance(child, (dict, list))]
+    if level:
+        raise too_deep(path)
+    return tree
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -73,18 +98,26 @@ def checksum(path: Path) -> str:
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of `path` only once it is whole.
 
-    `durable` also waits for the disk, so that the file survives a power cut.
+    `durable` also waits for the disk, so that the file survives a power cut, and clears what a killed run left of it.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if durable:
+            left = re.compile(rf"(\.partial-\d+-)+{re.escape(path.name)}")
+            remove([file for file in path.parent.glob(".partial-*") if left.fullmatch(file.name)])
         yield partial
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not isinstance(error, DiskFullError):
+            raise DiskFullError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # the first error is the one to tell
+            partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

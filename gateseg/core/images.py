@@ -1,6 +1,8 @@
 """The one image loader, and the one way that a frame is brought to a network's size."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -12,30 +14,40 @@ from gateseg.core.files import atomic, find_files, require_file
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 MAX_PIXELS = 120_000_000
+# Pillow goes by content, and would hand PostScript that is named .jpg to Ghostscript to run.
+_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF"
 
 Size = tuple[int, int]
 """Width and height."""
 
 
-def load_image(path: Path, at_least: int | None = None) -> np.ndarray:
-    """Return an image as upright RGB uint8, (H, W, 3). With `at_least`, a JPEG may be decoded smaller, faster."""
+@contextmanager
+def open_image(path: Path, at_least: int | None = None) -> Iterator[Image.Image]:
+    """Yield an image upright, in its own mode. With `at_least`, a JPEG may be decoded smaller, faster."""
     too_large = InputError(f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
     require_file(path)
     try:
-        with ignoring_warnings(), Image.open(path) as opened:
+        with ignoring_warnings(), Image.open(path, formats=_FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if at_least:
                 opened.draft("RGB", (at_least, at_least))
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return np.array(image.convert("RGB"))
+            yield ImageOps.exif_transpose(opened)
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError, struct.error) as error:
         cause = "no known image format" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"{path}: cannot be read as an image ({cause}). Save it again as JPEG or PNG.") from None
+
+
+def load_image(path: Path, at_least: int | None = None) -> np.ndarray:
+    """Return an image as upright RGB uint8, (H, W, 3). `at_least` is as for `open_image`."""
+    with open_image(path, at_least) as image:
+        if image.mode == "F":
+            raise ValueError("its pixels are floating-point numbers, of no known scale")
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it
+            return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+        return np.array(image.convert("RGB"))
 
 
 def find_images(folder: Path) -> list[Path]:

@@ -3,10 +3,14 @@
 import csv
 import heapq
 import math
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
+
+_FEWEST_SEPARATORS = 6  # in a row of any table that we read
 
 
 def _separator(lines: list[str]) -> str:
@@ -23,10 +27,14 @@ def _separator(lines: list[str]) -> str:
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     """Return the line number and cells of each row that has any. Commas, semicolons, tabs, bars or spaces part them."""
     lines = read_text(path).splitlines()
-    reader = csv.reader(lines, delimiter=_separator(lines), skipinitialspace=True)
-    rows = []
+    separator = _separator(lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, start = [], 1
     try:
         for cells in reader:
+            if reader.line_num > start and any(cell.count(separator) >= _FEWEST_SEPARATORS for cell in cells):
+                raise InputError(f"{path}, line {start}: a quotation mark takes in the rows below. Close or delete it.")
+            start = reader.line_num + 1
             cells = [cell.strip() for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
@@ -35,6 +43,22 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: not a table ({error}).") from None
     return rows
+
+
+def refuse_thousands(path: Path, rows: Sequence[tuple[int, list[str]]], digits: int) -> None:
+    """Refuse a table in which each number with a point, or each with a comma, may be thousands of so many digits.
+
+    1,097 and 1.097 are a thousand or one, unless other numbers show that their mark is the decimal one.
+    """
+    grouped = re.compile(rf"\D?[1-9]\d{{0,{digits - 1}}}[.,]\d{{3}}")
+    for mark in ",.":
+        marked = ((line, cell) for line, row in rows for cell in row if mark in cell and to_number(cell) is not None)
+        line, cell = next(marked, (0, ""))
+        if grouped.fullmatch(cell) and all(grouped.fullmatch(other) for _, other in marked):
+            raise InputError(
+                f"{path}, line {line}: {cell} could be thousands or a fraction. "
+                f"Write it as {cell.replace(mark, '')} or as {cell}0."
+            )
 
 
 def to_number(cell: str) -> float | None:

@@ -7,7 +7,9 @@ import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import IMAGE_SUFFIXES
-from gateseg.core.tables import read_rows, to_number
+from gateseg.core.tables import read_rows, refuse_thousands, to_number
+
+_ROW = "Each row is an image's name and 8 numbers: name,x1,y1,...,x4,y4."
 
 
 def _columns(header: list[str]) -> list[int] | None:
@@ -28,26 +30,12 @@ def _columns(header: list[str]) -> list[int] | None:
     return [next(named, others[0]), *corners]
 
 
-def _refuse_thousands(path: Path, rows: list[tuple[int, list[str]]]) -> None:
-    """1,097 and 1.097 are a thousand pixels or one, unless other numbers show that their mark is the decimal one."""
-    for mark in ",.":
-        marked = [
-            (line, cell) for line, row in rows for cell in row[1:] if mark in cell and to_number(cell) is not None
-        ]
-        if marked and all(re.fullmatch(r"-?[1-9][.,]\d{3}", cell) for _, cell in marked):
-            line, cell = marked[0]
-            raise InputError(
-                f"{path}, line {line}: {cell} could be thousands or a fraction. "
-                f"Write it as {cell.replace(mark, '')} or as {cell}0."
-            )
-
-
 def read_corner_csv(path: Path) -> dict[str, list[np.ndarray]]:
     """Return the gates, each (4, 2), by image name. A name with no numbers after it is an image with no gate."""
     gates: dict[str, list[np.ndarray]] = {}
     header, columns = None, None
     rows = read_rows(path)
-    _refuse_thousands(path, rows)
+    refuse_thousands(path, rows, digits=1)
     for line, row in rows:
         name, *cells = [row[column] if column < len(row) else "" for column in columns] if columns else row
         numbers = [to_number(cell) for cell in cells] if any(cells) else []
@@ -58,12 +46,12 @@ def read_corner_csv(path: Path) -> dict[str, list[np.ndarray]]:
             if row[0].startswith("#") or row == header or (is_words and not gates):
                 continue  # a title, a header or a comment
         if not name or len(numbers) not in (0, 8) or None in numbers:
-            raise InputError(f"{path}, line {line}: expected an image's name and 8 numbers: name,x1,y1,...,x4,y4.")
+            cause = f"'{cells[numbers.index(None)][:40]}' is not a number" if None in numbers else None
+            cause = cause or (f"it has {len(numbers)} numbers" if name else "it has no name")
+            raise InputError(f"{path}, line {line}: {cause}. {_ROW}")
         gates.setdefault(PureWindowsPath(name).as_posix(), []).extend(
             [np.array(numbers).reshape(4, 2)] if numbers else []
         )
     if rows and not gates and not header:
-        raise InputError(
-            f"{path}: not a corner table. Each row is an image's name and 8 numbers: name,x1,y1,...,x4,y4."
-        )
+        raise InputError(f"{path}: not a corner table. {_ROW}")
     return gates

@@ -57,6 +57,8 @@ class Survey:
     fingerprints: dict[str, str] = field(default_factory=dict)
     ignored: Counter[str] = field(default_factory=Counter)
     """How many labels were of no use, by reason."""
+    skipped: list[str] = field(default_factory=list)
+    """A message for each file that is unreadable or cut off."""
 
 
 def _read_track(value: Any, info: ValidationInfo) -> Any:
@@ -115,7 +117,7 @@ class Footage(Settings):
         if self.track and sum(isinstance(recording, Video) for recording in recordings) > 1:
             raise InputError(f"{self.path}: each video's clock starts at 0. Give them one by one, with their offsets.")
         for recording in recordings:
-            entries = [entry for entry in recording.entries() if entry.path not in masks]
+            entries = [entry for entry in recording.entries(survey.skipped) if entry.path not in masks]
             if isinstance(recording, Images) and recording.path.is_dir():
                 entries = self._without_masks(entries, labelled=bool(origin or self.track))
             camera = self.camera or recording.camera()
@@ -123,7 +125,7 @@ class Footage(Settings):
             survey.takes += self._from_poses(takes) if self.track and takes else takes
             files += recording.files(entries)
         if not survey.takes:
-            raise InputError(f"{self.path}: it has no frames.")
+            raise InputError(survey.skipped[0] if survey.skipped else f"{self.path}: it has no frames.")
         survey.fingerprints[str(self.path)] = fingerprint(files)
         if self.poses:
             survey.fingerprints[f"the pose log {self.poses}"] = fingerprint(bag_files(self.poses))
@@ -150,8 +152,8 @@ class Footage(Settings):
                 survey.takes[number] = take._replace(labeller=matched[number])
             elif self.rest_negative and number not in matched and not take.labelled:
                 survey.takes[number] = take._replace(labeller=Annotation())
-        if survey.ignored:
-            reasons = ", ".join(f"{count:,} {reason}" for reason, count in survey.ignored.items())
+        if labels.skipped:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in labels.skipped.items())
             log.warning("%s: skipped labels: %s.", origin, reasons)
 
     @cached_property

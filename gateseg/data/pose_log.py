@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gateseg.core.errors import InputError
-from gateseg.core.tables import read_rows, to_number
+from gateseg.core.tables import read_rows, refuse_thousands, to_number
 from gateseg.data.recordings.containers import open_container, stamp
 from gateseg.data.recordings.stills import epoch_unit
 
@@ -42,6 +42,7 @@ _NAMES = {
     **{angle: [f"(drone)?{angle}"] for angle in _ANGLES},
     **{rotor: [f"(rotor|motor|omega)(speed)?{rotor[-1]}"] for rotor in ROTORS},
 }
+FASTEST = 150  # m/s, as the median over a log
 _LOST = ("", "nan", "-nan", "na", "n/a", "null", "none")
 
 
@@ -65,9 +66,21 @@ class PoseLog:
                 f"{origin}: the quaternion of pose {odd[0] + 1} has the length {norms[odd[0]]:.3g}, not 1. "
                 f"Without a header, the columns must be {' '.join(TUM)}."
             )
-        rows = rows[tracked][np.unique(rows[tracked, 0], return_index=True)[1]]
+        every = rows[tracked]
+        rows = every[np.unique(every[:, 0], return_index=True)[1]]
+        if 2 * len(rows) < len(every) and 2 * len(rows) < len(np.unique(every[:, :8], axis=0)):
+            raise InputError(
+                f"{origin}: its {len(every):,} poses have only {len(rows):,} different times. Give the log of one "
+                "body, with every digit of its times: a spreadsheet saves only those that it shows."
+            )
         if len(rows) < 2:
             raise InputError(f"{origin}: fewer than 2 poses with different times. Check that it is the right log.")
+        speed = np.median(np.linalg.norm(np.diff(rows[:, 1:4], axis=0), axis=1) / np.diff(rows[:, 0]))
+        if speed > FASTEST:
+            raise InputError(
+                f"{origin}: in metres and seconds, the body moves at {speed:,.0f} m/s. "
+                "For other units, give a table whose columns are named x_mm, ... or x_cm, ..."
+            )
         return cls(rows[:, 0], rows[:, 1:4], Rotation.from_quat(rows[:, 4:8]), rows[:, 8:])
 
     def covers(self, times: np.ndarray, longest_gap: float) -> np.ndarray:
@@ -133,6 +146,7 @@ def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
         )
     numbers = [columns[quantity][0] for quantity in wanted]
     kept = [(line, cells) for line, cells in rows if not cells[0].startswith("#") and cells not in headers]
+    refuse_thousands(path, kept, digits=3)
     table = np.array([[_cell(path, line, cells, number) for number in numbers] for line, cells in kept])
     units = [columns[quantity][1] for quantity in wanted]
     units[0] = units[0] or epoch_unit(table[0, 0])

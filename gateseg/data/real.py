@@ -74,19 +74,25 @@ class Recordings(SourceSettings):
             )
         fingerprints: dict[str, str] = {}
         takes: list[Take] = []
+        unread: list[str] = []
         for footage in self.inputs:
             fingerprints |= footage.survey.fingerprints
             takes += footage.survey.takes
+            unread += footage.survey.skipped
         takes = _in_sequences(self._choose(takes, context.name), context.name)
         view = _View(context, self.rotation_deg, self.sweep_deg, self.keep_size)
         pixels = max(view.probe(list(group)) for _, group in groupby(takes, lambda take: take.recording))
         most = min(max(SHARD_PIXELS // pixels, 1), SHARD_FRAMES)
         shards = (takes[start : start + most] for start in range(0, len(takes), most))
-        return fingerprints, [Job(len(shard), partial(view.samples, shard)) for shard in shards]
+        jobs = [Job(len(shard), partial(view.samples, shard, [] if n else unread)) for n, shard in enumerate(shards)]
+        return fingerprints, jobs
 
     def _choose(self, takes: list[Take], name: str) -> list[Take]:
         """Return `count` frames, evenly spaced. Labelled ones come first, and none comes twice."""
-        keys = Counter((take.entry.path, take.entry.key, getattr(take.recording, "topic", None)) for take in takes)
+        # An image is its own file, whichever folder it was found through.
+        keys = Counter(
+            (take.entry.path, None if take.entry.key is None else take.recording, take.entry.key) for take in takes
+        )
         if len(keys) < len(takes):
             raise InputError(f"the source '{name}' lists {keys.most_common(1)[0][0][0]} twice. Give each input once.")
         if len(takes) < self.count:
@@ -177,8 +183,9 @@ class _View:
             return self.context.size
         return self.context.camera.size if camera and self.context.camera else size_of(sample.image)
 
-    def samples(self, takes: list[Take], skipped: list[str]) -> Iterator[Sample]:
-        """Make one shard's samples."""
+    def samples(self, takes: list[Take], unread: list[str], skipped: list[str]) -> Iterator[Sample]:
+        """Make one shard's samples. It also keeps the messages in `unread`, of files that gave no frames to skip."""
+        skipped += unread
         for sample, camera in _labelled(takes, skipped):
             size, rng = self._size(sample, camera), self.context.rng(ascii((sample.sequence, sample.name)))
             yaw, pitch, roll = (a + rng.uniform(-b, b) for a, b in zip(self.rotation, self.sweep, strict=True))

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, PositiveInt, ValidationInfo
 
 from gateseg.core.bundled import locate
 from gateseg.core.config import Settings, base_folder, read_yaml, validate
-from gateseg.core.errors import InputError, suggest
+from gateseg.core.errors import InputError, sentence, suggest
 from gateseg.core.files import read_json, write_text
 from gateseg.core.images import Size
 from gateseg.core.progress import log
@@ -43,9 +43,9 @@ def _plain(word: Any) -> str:
 
 
 def _choose(what: str, word: Any, table: dict[str, Any]) -> Any:
-    if str(word).lower() not in table:
-        raise InputError(f"unsupported {what} '{word}'. {suggest(str(word), table).rstrip('.')}")
-    return table[str(word).lower()]
+    if (key := str(word).strip().lower()) not in table:
+        raise InputError(f"unsupported {what} '{word}'. {suggest(str(word), table)}")
+    return table[key]
 
 
 def model_for_distortion(name: Any) -> Any:
@@ -62,12 +62,15 @@ def _kalibr(entry: Fields) -> Fields:
     names, values = (*extra, *_PINHOLE), _numbers(entry["intrinsics"])
     if len(values) != len(names):
         raise InputError(f"a {model} camera's intrinsics are [{', '.join(names)}], but {len(values)} are given")
+    coefficients = _numbers(entry.get("distortioncoeffs") or [])
+    if model == "pinhole" and any(coefficients) and _plain(entry.get("distortionmodel")) in ("", "none"):
+        raise InputError("its coefficients fit two lens models. Add 'distortion_model: equidistant' or 'radtan'")
     distorted = model_for_distortion(entry.get("distortionmodel") or "none")
     if model != "pinhole" and distorted != "pinhole":
         raise InputError(f"{distorted} distortion goes with the pinhole model only")
     return dict(zip(names, values, strict=True)) | {
         "model": distorted if model == "pinhole" else model,
-        "distortion": _numbers(entry.get("distortioncoeffs") or []),
+        "distortion": coefficients,
         "size": entry.get("resolution"),
     }
 
@@ -109,7 +112,7 @@ def _entries(tree: Any, name: str = "") -> Iterator[tuple[str, Any, tuple[Any, .
     if "cameramodel" in entry and "intrinsics" in entry:
         yield name or "cam0", _kalibr, (entry,)
     elif isinstance(entry.get("intrinsics"), list) and "timucam" in entry:
-        sizes = entry.get("resolution") or []
+        sizes = entry["resolution"] if isinstance(entry.get("resolution"), list) else []
         for i, camera in enumerate(entry["intrinsics"]):
             yield f"cam{i}", _basalt, (camera, sizes[i] if i < len(sizes) else None)
     elif "ppx" in entry:
@@ -147,8 +150,8 @@ def load_camera(source: str | Path, name: str | None = None, size: Size | None =
             camera = camera.resized(size)
     except KeyError as error:
         raise InputError(f"{path}: camera {chosen} has no {error}.") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path}: camera {chosen}: {str(error).rstrip('.')}.") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{path}: camera {chosen}: {sentence(str(error))}") from None
     return camera
 
 

@@ -107,4 +107,5 @@ def evaluate_path(
                 out / f"{kind}.jpg", contact_sheet([shown.image for score in scores for shown in getattr(score, kind)])
             )
     result = pooled.figures() | {"sets": [score.figures() for score in scores if score.counts.images]}
+    result["skipped"] = [message for frames in sets for message in frames.skipped()]
     return result | {"robustness": robustness(detector, sets, tolerance)} if robust else result

@@ -25,6 +25,8 @@ class FrameSet:
     real: bool
     count: int
     samples: Callable[[], Iterator[Sample]]
+    skipped: Callable[[], list[str]] = list
+    """Gives a message for each frame that could not be read, once the samples are spent."""
 
 
 def open_sets(path: Path, trained_on: str | None = None, most: int | None = None) -> list[FrameSet]:
@@ -66,4 +68,4 @@ def _files(path: Path) -> FrameSet:
         for frame in frames:
             yield Sample(frame.rgb, labels_from_corners(gates.get(frame.name, []), size_of(frame.rgb)), name=frame.name)
 
-    return FrameSet(path.resolve().name, True, frames.count, samples)
+    return FrameSet(path.resolve().name, True, frames.count, samples, lambda: frames.skipped)

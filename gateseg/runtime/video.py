@@ -1,9 +1,11 @@
 """Frames in, from an image, a folder or a video, and video out."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import atomic, require_file
 from gateseg.core.images import IMAGE_SUFFIXES, MAX_PIXELS, find_images, load_image
 from gateseg.core.progress import log
+
+SHORTFALL_FRAMES = 3  # by which a whole video may miss the length that its header states
 
 
 class Frame(NamedTuple):
@@ -41,14 +45,43 @@ def open_video(path: Path) -> av.container.InputContainer:
     """Open a file that has a video stream."""
     try:
         # A playlist could otherwise send the decoder to the network.
-        container = av.open(str(path.resolve()), options={"protocol_whitelist": "file"})
+        container = av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
     except av.FFmpegError:
         raise InputError(f"{path}: cannot be read as an image or a video. Check that it plays.") from None
     videos = container.streams.video
-    if not videos or container.format.name == "tty" or videos[0].width * videos[0].height > MAX_PIXELS:
-        container.close()
-        raise InputError(f"{path}: holds no video of up to {MAX_PIXELS // 10**6} megapixels a frame.")
-    return container
+    if not videos or container.format.name == "tty" or not videos[0].codec_context:
+        cause = "holds no video in a known codec. Check that it plays"
+    elif videos[0].width * videos[0].height > MAX_PIXELS:
+        cause = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels a frame. Shrink it"
+    else:
+        return container
+    container.close()
+    raise InputError(f"{path}: {cause}.")
+
+
+def _stated_seconds(stream: av.VideoStream) -> float:
+    """Return how long a file's header says that its video is, or 0. FFmpeg's own figure may be an estimate."""
+    kinds = stream.container.format.name.split(",")
+    if "matroska" in kinds:  # the file's duration is that of its longest stream, which may be the sound
+        clock = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]) if clock else 0
+    ticks = stream.frames if "avi" in kinds else stream.duration if "mp4" in kinds else 0
+    return float((ticks or 0) * (stream.time_base or 0))
+
+
+def packets(container: av.container.InputContainer, path: Path, skipped: list[str]) -> Iterator[av.Packet]:
+    """Yield the video's packets. A file that is cut off gives what came before, and a message in `skipped`."""
+    stream, count, end = container.streams.video[0], 0, 0
+    try:
+        for packet in container.demux(stream):
+            if packet.size:
+                count, end = count + 1, max(end, (packet.pts or packet.dts or 0) + (packet.duration or 0))
+                yield packet
+        if _stated_seconds(stream) - end * (stream.time_base or 0) <= SHORTFALL_FRAMES / frame_rate(stream):
+            return
+    except av.FFmpegError:
+        pass
+    skipped.append(f"{path}: cut off after {count:,} frames.")
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
@@ -105,20 +138,17 @@ class Frames:
         with open_video(self.source) as container:
             stream, index = container.streams.video[0], 0
             stream.thread_type = "AUTO"
-            start = float((stream.start_time or 0) * (stream.time_base or 0))
-            try:
-                for packet in container.demux(stream):
-                    try:
-                        pictures = packet.decode()
-                    except av.FFmpegError:
-                        self.skipped.append(f"{self.source}: a damaged frame after number {index}.")
-                        continue
-                    for picture in pictures:
-                        time = index / float(self.rate or 1) if picture.time is None else picture.time - start
-                        yield Frame(numbered(self.source, index), upright(picture), time)
-                        index += 1
-            except av.FFmpegError:
-                self.skipped.append(f"{self.source}: cut off after frame {index}.")
+            start, tick = stream.start_time or 0, stream.time_base or 0
+            for packet in chain(packets(container, self.source, self.skipped), [None]):  # None empties the decoder
+                try:
+                    pictures = stream.decode(packet)
+                except av.FFmpegError:
+                    self.skipped.append(f"{self.source}: a damaged frame after number {index}.")
+                    continue
+                for picture in pictures:
+                    time = index / (self.rate or 1) if picture.pts is None else (picture.pts - start) * tick
+                    yield Frame(numbered(self.source, index), upright(picture), float(time))
+                    index += 1
 
 
 @contextmanager

@@ -46,6 +46,13 @@ def test_a_truncated_image_is_named(tmp_path):
         load_image(path)
 
 
+@pytest.mark.parametrize(("mode", "kind", "cause"), [("RGB", "EPS", "no known image"), ("F", "TIFF", "floating-point")])
+def test_postscript_is_never_run_and_floats_are_not_guessed_at(tmp_path, mode, kind, cause):
+    Image.new(mode, (4, 4)).save(tmp_path / "a.jpg", kind)
+    with pytest.raises(InputError, match=cause):
+        load_image(tmp_path / "a.jpg")
+
+
 def test_an_image_past_the_limit_is_refused(tmp_path, monkeypatch):
     Image.fromarray(PICTURE).save(tmp_path / "a.png")
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)

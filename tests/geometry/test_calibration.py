@@ -75,6 +75,9 @@ def test_basalt_and_realsense_json(tmp_path):
         (KALIBR.replace("0.6,", "1.6,"), "alpha must be from 0 to 1"),
         (KALIBR.replace("model: none", "model: fov"), "unsupported distortion model"),
         (OPENCV.replace("0.01, 0., ", "0.01, "), "4 coefficients fit two lens models"),
+        (KALIBR.replace("cam0", "#").replace("distortion_model: equidistant", ""), "fit two lens models"),
+        (KALIBR.replace("640", ".inf"), "infinity"),
+        (KALIBR.replace("model: ds", "model: dss"), r"Did you mean 'ds'\?$"),
         ("gates: [square]", "no camera in it"),
     ],
 )

@@ -1,5 +1,7 @@
 """What a label file says of one frame, and how that becomes `Labels`."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
@@ -130,15 +132,18 @@ def check_shape(labelled: Size, size: Size, subject: str) -> None:
         raise InputError(f"{subject} for a {labelled[0]}x{labelled[1]} picture, but it is {size[0]}x{size[1]}. {fix}.")
 
 
+def folded(name: str) -> str:
+    """Return a name without what differs between systems and typists: case, forms of accents and kinds of space."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def gate_classes(names: Collection[str], wanted: str | None, origin: Path) -> set[str]:
     """Return the classes that are gates: the one asked for, those with "gate" in their name, or the only one."""
-    if wanted:
-        chosen = {name for name in names if name.casefold() == wanted.casefold()}
-    else:
-        chosen = {name for name in names if name.casefold() == "gate"}
-        chosen = (
-            chosen or {name for name in names if "gate" in name.casefold()} or set(names if len(names) == 1 else ())
-        )
+    plain = {name: re.sub(r"[\s.]+", "", folded(name)) for name in (*names, wanted or "gate")}
+    chosen = {name for name in names if plain[name] == plain[wanted or "gate"]}
+    if not chosen and not wanted:
+        only = len({plain[name] for name in names}) == 1
+        chosen = {name for name in names if "gate" in plain[name] or only}
     if names and not chosen:
         listed = ", ".join(sorted(names)[:20])
         raise InputError(f"{origin}: say which class is the gate (--category, or 'category' in a recipe): {listed}.")

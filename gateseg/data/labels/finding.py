@@ -1,7 +1,6 @@
 """Telling label formats apart, and matching their entries to frames."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -9,8 +8,9 @@ from pathlib import Path, PureWindowsPath
 from gateseg.core.errors import InputError
 from gateseg.core.files import find_files, read_json
 from gateseg.core.images import IMAGE_SUFFIXES
+from gateseg.core.progress import log
 from gateseg.data.corner_csv import read_corner_csv
-from gateseg.data.labels.annotation import Annotation, LabelSet, required
+from gateseg.data.labels.annotation import Annotation, LabelSet, folded, required
 from gateseg.data.labels.json_formats import read_alphapilot, read_coco, read_labelme
 from gateseg.data.labels.masks import VALID_MASKS, is_mask, read_masks
 from gateseg.data.labels.yolo import is_label_file, read_yolo
@@ -73,7 +73,7 @@ def _read_folder(folder: Path, frames: Path, meaning: Meaning | None, category: 
 
 def _parts(name: str | Path) -> tuple[str, tuple[str, ...]]:
     """Return a picture's stem and folders, however its path is spelled."""
-    path = PureWindowsPath(unicodedata.normalize("NFC", str(name).strip()).casefold())
+    path = PureWindowsPath(folded(str(name)))
     return path.stem if path.suffix in IMAGE_SUFFIXES else path.name, path.parent.parts
 
 
@@ -83,17 +83,24 @@ def _without_prefix(stem: str) -> str:
 
 
 def match_frames(labels: LabelSet, frames: Sequence[Path], origin: Path) -> dict[int, Annotation]:
-    """Return the entries by frame number. They match by stem, and among equal stems by the folders in common."""
+    """Return the entries by frame number. Warn of those that name no frame.
+
+    An entry matches by its path from `origin`'s folder, else by stem, and among equal stems by the folders in common.
+    """
     parts = [_parts(frame) for frame in frames]
-    by_stem, by_number = defaultdict(list), defaultdict(list)
-    for number, (stem, _) in enumerate(parts):
+    by_path, by_stem, by_number = defaultdict(list), defaultdict(list), defaultdict(list)
+    for number, (stem, folders) in enumerate(parts):
+        by_path[stem, folders].append(number)
         by_stem[stem].append(number)
         if labels.masks:
             by_number[_without_prefix(stem)].append(number)
     best: dict[int, tuple[int, str]] = {}
+    home = _parts(origin / "_" if origin.is_dir() else origin)[1]
     for name in labels.frames:
         stem, folders = _parts(name)
-        candidates = by_stem.get(stem) or by_number.get(_without_prefix(stem), [])
+        if (stem, home + folders) in by_path:
+            folders = home + folders
+        candidates = by_path.get((stem, folders)) or by_stem.get(stem) or by_number.get(_without_prefix(stem), [])
         ranked = sorted(((len({*folders} & {*parts[number][1]}), number) for number in candidates), reverse=True)
         if not ranked:
             continue
@@ -112,4 +119,7 @@ def match_frames(labels: LabelSet, frames: Sequence[Path], origin: Path) -> dict
             f"{origin}: none of its entries, such as '{PureWindowsPath(next(iter(labels.frames))).name}', names a "
             f"frame, such as '{frames[0].name}'. Check that these labels are for these frames."
         )
+    used = {name for _, name in best.values()}
+    if unused := [name for name in labels.frames if name not in used]:
+        log.warning("%s: %d entries name no frame, such as %s.", origin, len(unused), ", ".join(map(repr, unused[:5])))
     return {number: labels.frames[name] for number, (_, name) in best.items()}

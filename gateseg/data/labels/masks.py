@@ -7,8 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gateseg.core.errors import InputError
-from gateseg.core.images import Size, decode_image, size_of
+from gateseg.core.images import Size, open_image, size_of
 from gateseg.data.labels.annotation import Annotation, LabelSet, check_shape
 from gateseg.geometry.regions import Meaning
 
@@ -29,11 +28,12 @@ def read_masks(paths: list[Path], meaning: Meaning) -> LabelSet:
 
 def _load(path: Path, size: Size) -> np.ndarray:
     """Read a mask at its own bit depth: the image loader would round a 16-bit mask of 0 and 1 to nothing."""
-    try:
-        levels = decode_image(path.read_bytes())
-    except (InputError, cv2.error):
-        raise InputError(f"its mask, {path}, cannot be read. Save it again as PNG.") from None
-    levels = levels.max(2) if levels.ndim == 3 else levels
+    with open_image(path) as image:
+        levels = np.asarray(image.convert("RGBA") if image.mode[0] not in "IF" else image)
+    if levels.ndim == 3:
+        colour, alpha = levels[..., :3].max(2), levels[..., 3]
+        # Painted on a transparent layer, a mask may be black, and what was erased keeps its colour.
+        levels = alpha if alpha.min() == 0 and alpha.any() else colour
     soft = len(np.unique(levels)) > MOST_INSTANCES
     return to_frame(levels > (levels.max() / 2 if soft else 0), size)
 

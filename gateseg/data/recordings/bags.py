@@ -70,7 +70,7 @@ class Bag(Recording):
             log.info("%s has several image topics; using %s.", path, pictures[0])
         return cls(path, pictures[0])
 
-    def entries(self) -> list[Entry]:
+    def entries(self, skipped: list[str]) -> list[Entry]:
         entries, repeats = [], Counter[int]()
         bag = open_container(self.path)
         messages = track(bag.messages(self.topic), f"listing {self.path.name}", bag.topics[self.topic].messages)

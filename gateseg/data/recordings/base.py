@@ -32,8 +32,8 @@ class Recording(ABC):
     path: Path
 
     @abstractmethod
-    def entries(self) -> list[Entry]:
-        """List the frames in order, decoding none."""
+    def entries(self, skipped: list[str]) -> list[Entry]:
+        """List the frames in order, decoding none. Add a message to `skipped` if some are lost."""
 
     @abstractmethod
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:

@@ -35,7 +35,7 @@ def _time_in_name(stem: str) -> float | None:
 class Images(Recording):
     """An image file, or a folder tree of them in which each folder is a sequence."""
 
-    def entries(self) -> list[Entry]:
+    def entries(self, skipped: list[str]) -> list[Entry]:
         paths = find_images(self.path) if self.path.is_dir() else [self.path]
         return [
             Entry(name, path, path.parent.relative_to(self.path.parent).as_posix(), time=_time_in_name(path.stem))
@@ -61,7 +61,7 @@ class _Lens(BaseModel):
 class Imported(Recording):
     """The real frames of a dataset, with their labels."""
 
-    def entries(self) -> list[Entry]:
+    def entries(self, skipped: list[str]) -> list[Entry]:
         dataset = Dataset(self.path)
         dataset.verify()
         real = {name for name, source in dataset.manifest.sources.items() if source.real}

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import av
 
+from gateseg.core.errors import InputError
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.sample import Sample
-from gateseg.runtime.video import frame_rate, numbered, open_video, upright
+from gateseg.runtime.video import frame_rate, numbered, open_video, packets, upright
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".mpg", ".mpeg", ".wmv", ".flv", ".h264"}
@@ -29,20 +30,22 @@ class _Place(NamedTuple):
 class Video(Recording):
     """A video file. Its clock starts at its first frame."""
 
-    def entries(self) -> list[Entry]:
-        packets = []
-        with open_video(self.path) as container, suppress(av.FFmpegError):  # a cut-off file has what came before
+    def entries(self, skipped: list[str]) -> list[Entry]:
+        try:
+            container = open_video(self.path)
+        except InputError as error:
+            skipped.append(str(error))
+            return []
+        with container:
             stream = container.streams.video[0]
             tick, period = float(stream.time_base or 0), 1 / float(frame_rate(stream))
             # AVI has no stamps. Those that FFmpeg makes up are not in the order of showing once frames are reordered.
             stamped = container.format.name != "avi" or not stream.codec_context.has_b_frames
-            for packet in container.demux(stream):
-                if packet.size:
-                    packets.append((packet.pts, packet.is_keyframe, packet.is_discard))
-        stamps = sorted({pts for pts, _, discarded in packets if pts is not None and not discarded})
-        count = sum(not discarded for _, _, discarded in packets)
+            marks = [(p.pts, p.is_keyframe, p.is_discard) for p in packets(container, self.path, skipped)]
+        stamps = sorted({pts for pts, _, discarded in marks if pts is not None and not discarded})
+        count = sum(not discarded for _, _, discarded in marks)
         if stamped and len(stamps) == count:
-            keys = sorted({pts for pts, is_key, _ in packets if is_key and pts is not None} | set(stamps[:1]))
+            keys = sorted({pts for pts, is_key, _ in marks if is_key and pts is not None} | set(stamps[:1]))
             places = [(_Place(pts, keys[bisect_right(keys, pts) - 1]), (pts - stamps[0]) * tick) for pts in stamps]
         else:
             places = [(_Place(index, None), index * period) for index in range(count)]

@@ -39,7 +39,9 @@ def test_one_gate_among_many_negatives(tmp_path):
     [
         ('a.jpg,1.5,-2,"1,097",4,5,6,7,8', "1,097 could be thousands"),
         ("a.jpg;1,5;-2;1.097;4;5;6;7;8", "1.097 could be thousands"),
-        ("a.jpg,1,2,3,4,5,6,7,8\nb.jpg,1,2,3,,5,6,7,8", "line 2"),
+        ("a.jpg,1,2,3,4,5,6,7,8\nb.jpg,1,2,3,,5,6,7,8", "line 2: '' is not a number"),
+        ("a.jpg,1,2,3,4,5,6,7,8\nb.jpg,1,2,3,4,5,6", "line 2: it has 6 numbers"),
+        ('a.jpg,1,2,3,4,5,6,7,8\n"b.jpg\nc.jpg,1,2,3,4,5,6,7,8', "line 2: a quotation mark"),
         ("Dear team,\nthe labels follow", "not a corner table"),
     ],
 )

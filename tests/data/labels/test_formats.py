@@ -163,6 +163,20 @@ def test_a_mask_means_what_the_user_says(load, meaning, mask):
     assert np.abs(result.first.labels.corners[0] - GATE).max() < 3
 
 
+@pytest.mark.parametrize("colour", [0, 255])
+def test_a_mask_painted_on_a_transparent_layer(load, tmp_path, colour):
+    (tmp_path / "l").mkdir()
+    layer = np.dstack([np.full((100, 200, 3), colour, np.uint8), 255 * filled(GATE)])
+    Image.fromarray(layer).save(tmp_path / "l" / "a.png")
+    result = load({"l/b.png": 0 * filled(GATE)}, "--masks", "opening")
+    assert result.counts == (1, 1, 1) and distance(result.first.labels.edges, closed(GATE)) < TIP
+
+
+def test_a_class_typed_in_several_ways_is_one(load):
+    shapes = ({"label": name, "points": FROM_CORNER.tolist()} for name in ("gate", " Gate ", "gate.", "gate post"))
+    assert len(load({"l/a.json": labelme(*shapes)}).first.labels.corners) == 3
+
+
 def test_a_frame_as_one_polygon_with_a_seam(load):
     ring = (np.concatenate([closed(grown(GATE)), closed(GATE)[::-1]]) + 0.5) / SIZE
     labels = load({"l/a.txt": f"0 {numbers(ring)}"}, "--masks", "frame").first.labels

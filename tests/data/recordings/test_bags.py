@@ -25,7 +25,7 @@ def test_every_frame_is_read_and_counted(ros, tmp_path, cli):
 
 def test_a_shard_reads_only_its_own_frames(ros, tmp_path, monkeypatch):
     bag = Bag.open(ros.write(tmp_path, numbered_frames(ros, 200)))
-    entries, passed, messages = bag.entries(), [], containers.Container.messages
+    entries, passed, messages = bag.entries([]), [], containers.Container.messages
     assert entries[7].time == pytest.approx(50.7)  # the header's time, not the recorder's
 
     def counted(*arguments):
@@ -57,7 +57,7 @@ def test_encodings_with_padded_rows(ros1, encoding, pixels, expected):
 
 def test_the_field_that_librealsense_appends_is_passed_over(ros1, tmp_path):
     bag = Bag.open(ros1.write(tmp_path, [("/color/image/data", 1, ros1.image(ORANGE))], suffix=b"\0\0\0\0"))
-    assert (next(bag.read(bag.entries(), []))[1].image == ORANGE).all()
+    assert (next(bag.read(bag.entries([]), []))[1].image == ORANGE).all()
 
 
 def test_calibration_is_the_topics_own(ros, tmp_path):
@@ -92,7 +92,7 @@ def test_an_mcap_from_ros_1(ros1, tmp_path):
         writer.add_message(channel, 5, bytes(ros1.store.serialize_ros1(ros1.image(ORANGE), "sensor_msgs/msg/Image")), 5)
         writer.finish()
     bag = Bag.open(tmp_path / "take.mcap")
-    assert (next(bag.read(bag.entries(), []))[1].image == ORANGE).all()
+    assert (next(bag.read(bag.entries([]), []))[1].image == ORANGE).all()
 
 
 @pytest.mark.parametrize(

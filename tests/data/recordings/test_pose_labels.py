@@ -60,6 +60,9 @@ def test_log_layouts(tmp_path, layout):
         ("t,x,y,z,yaw,pitch,roll\n0,1,2,3,90,0,0\n1,1,2,3,90,0,0\n", "too large for radians"),
         ("0 1 2 3 0 0 0 1\n1 1 2 x 0 0 0 1\n", "line 2: 'x'"),
         ("0 1 2 3 0 0 0 1\n", "fewer than 2"),
+        ('t,x_mm,y_mm,z_mm,yaw,pitch,roll\n0,990,0,0,0.5,0,0\n1,"12,250",0,0,0.5,0,0\n', "line 3: 12,250 could be"),
+        ("0 1000 2000 0 0 0 0 1\n0.01 1030 2040 0 0 0 0 1\n", "moves at 5,000 m/s"),
+        ("".join(f"{n // 5} {n} 2 3 0 0 0 1\n" for n in range(10)), "10 poses have only 2 different times"),
     ],
 )
 def test_a_doubtful_log_is_refused(tmp_path, text, message):

@@ -75,7 +75,7 @@ def test_a_recording_by_the_sdk_itself(tmp_path):
     del recorder
     bag = Bag.open(path)
     assert disagreement(bag.camera(), lens) < 0.01
-    assert (next(bag.read(bag.entries(), []))[1].image == (200, 100, 30)).all()
+    assert (next(bag.read(bag.entries([]), []))[1].image == (200, 100, 30)).all()
 
 
 def test_the_real_bag(real_data, tmp_path, cli):
@@ -87,7 +87,7 @@ def test_the_real_bag(real_data, tmp_path, cli):
     assert disagreement(bag.camera(), lens) < 0.01
 
     assert cli("data", "import", path, "--out", tmp_path, "--to-camera", "fpv", "--json").json["frames"] == 1
-    source, stored = next(bag.read(bag.entries(), []))[1].image, Dataset(tmp_path)[0]
+    source, stored = next(bag.read(bag.entries([]), []))[1].image, Dataset(tmp_path)[0]
     rows, columns = np.argwhere(stored.valid)[::97].T
     rays = Camera.load("fpv").unproject(np.column_stack([columns, rows]))[0]
     x, y = np.round([rs.rs2_project_point_to_pixel(lens, ray) for ray in rays.tolist()]).astype(int).T

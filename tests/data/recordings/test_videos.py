@@ -39,7 +39,7 @@ def number_shown(rgb):
 )
 def test_any_frames_are_those_that_playing_gives(tmp_path, name, codec):
     video = Video(write_video(tmp_path / name, codec))
-    entries, skipped = video.entries(), []
+    entries, skipped = video.entries([]), []
     assert [entry.name for entry in entries] == [frame.name for frame in Frames(video.path)]
     assert entries[50].time == pytest.approx(2.0)
     for wanted in [0, 1, 9, 10, 11, 38, 39, 77, 99], [69, 70], [5]:
@@ -50,7 +50,7 @@ def test_any_frames_are_those_that_playing_gives(tmp_path, name, codec):
 def test_a_late_frame_costs_no_more_than_its_group(tmp_path, monkeypatch):
     video, decoded, decode = Video(write_video(tmp_path / "a.mp4")), [], videos._decode
     monkeypatch.setattr(videos, "_decode", lambda file: (decoded.append(1) or picture for picture in decode(file)))
-    entries = video.entries()
+    entries = video.entries([])
     assert len(list(video.read([entries[3], entries[95]], []))) == 2
     assert len(decoded) <= 20
 

@@ -1,0 +1,22 @@
+import onnx
+from onnx import helper
+
+from gateseg.core.seal import is_damaged, sealed
+
+MODEL = helper.make_model(helper.make_graph([], "network", [], [])).SerializeToString()
+
+
+def test_any_flipped_bit_of_the_model_breaks_the_seal():
+    whole = sealed(MODEL)
+    assert not is_damaged(whole) and not is_damaged(MODEL)
+    for bit in range(8 * len(MODEL)):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        assert is_damaged(bytes(damaged))
+
+
+def test_another_tool_may_edit_a_sealed_model():
+    model = onnx.load_from_string(sealed(MODEL))
+    assert model.graph.name == "network"
+    model.graph.name = "edited"
+    assert not is_damaged(model.SerializeToString())
