@@ -9,12 +9,13 @@ import numpy as np
 from gateseg.core.images import Size, rescale_points, size_of
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.corners import sort_corners
-from gateseg.geometry.gates import Gate
+from gateseg.geometry.polylines import in_frame
 from gateseg.geometry.pose import Pose, rotation
 from gateseg.runtime.outlines import find_outlines
 from gateseg.runtime.strokes import find_ridges
 
 LEAST_CONFIDENCE = 0.2
+_CORNERS = np.array([[0, 1, 1], [0, -1, 1], [0, -1, -1], [0, 1, -1]]) / 2  # of a unit opening, in a gate's axes
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def find_gates(
         )
         corners = sort_corners(around)
         visible = outline.seen[np.abs(corners[:, None] - around).sum(-1).argmin(1)]
-        visible &= ((corners >= -0.5) & (corners <= np.array(size) - 0.5)).all(1)
+        visible &= in_frame(corners, size)
         pose = None
         if camera and opening and outline.whole:
             pose = solve_pose(camera, rescale_points(corners, size, camera.size), opening, is_round=len(lines) == 1)
@@ -94,10 +95,9 @@ def solve_pose(
     rays = rays @ facing
     if (rays[:, 2] < 0.05).any():
         return None
-    rim = Gate.model_construct(
-        shape="round" if is_round else "rectangle", opening=opening, border=(0, 0, 0, 0), depth=0
-    ).rim()
-    model, seen = rim[:: len(rim) // 4].copy(), rays[:, :2] / rays[:, 2:]
+    # A round gate's corners are the four diagonal points of its rim.
+    model = _CORNERS * [0, *opening] * (np.sqrt(0.5) if is_round else 1)
+    seen = rays[:, :2] / rays[:, 2:]
     try:
         _, turn, position = cv2.solvePnP(model, seen, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_SQPNP)
     except cv2.error:  # the corners are in a line

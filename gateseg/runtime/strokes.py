@@ -1,4 +1,7 @@
-"""From a mask to strokes: the nearly straight pieces of its lines, to a fraction of a pixel."""
+"""From a mask to strokes: the nearly straight pieces of its lines, to a fraction of a pixel.
+
+A user's first frame waits for these kernels to compile, so they leave sorting and allocating to NumPy where they can.
+"""
 
 import math
 
@@ -15,14 +18,21 @@ X, Y, WEIGHT, COS2, SIN2 = range(5)  # a ridge point; its direction has no sign,
 
 def find_ridges(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the crest of the mask's lines as points, (P, 5), and each one's stroke, or -1."""
-    points, cells = _crests(mask, cv2.GaussianBlur(mask, (5, 5), 0.7))
-    return points, _grow(points, cells, mask.shape[0], mask.shape[1])
+    points, cells = np.empty((mask.size, 5)), np.empty((mask.size, 2), np.int64)
+    count = _crests(mask, cv2.GaussianBlur(mask, (5, 5), 0.7), points, cells)
+    points, cells = points[:count].copy(), cells[:count] + 1
+    owner = np.full((mask.shape[0] + 2, mask.shape[1] + 2), -1)  # padded, so that every crest has 5x5 neighbours
+    owner[cells[:, 0], cells[:, 1]] = np.arange(count)
+    strokes = np.full(count, -1)
+    seeds = np.argsort(-_straightness(points, cells, owner), kind="stable")
+    _grow(points, cells, owner, seeds, strokes, np.empty_like(strokes))
+    return points, strokes
 
 
 @kernel
-def _crests(mask: np.ndarray, smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Find where the mask peaks across its direction of greatest curvature (Steger's method)."""
-    points, cells, count = np.empty((mask.size, 5)), np.empty((mask.size, 2), np.int64), 0
+def _crests(mask: np.ndarray, smooth: np.ndarray, points: np.ndarray, cells: np.ndarray) -> int:
+    """Fill in where the mask peaks across its direction of greatest curvature (Steger's method). Return how many."""
+    count = 0
     for y in range(1, mask.shape[0] - 1):
         for x in range(1, mask.shape[1] - 1):
             if mask[y, x] < FLOOR:
@@ -39,22 +49,34 @@ def _crests(mask: np.ndarray, smooth: np.ndarray) -> tuple[np.ndarray, np.ndarra
                 points[count, COS2], points[count, SIN2] = math.cos(2 * angle), math.sin(2 * angle)
                 cells[count, 0], cells[count, 1] = y, x
                 count += 1
-    return points[:count].copy(), cells[:count].copy()
+    return count
 
 
 @kernel
-def _grow(points: np.ndarray, cells: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Gather neighbouring points that run the same way, starting each stroke where the line is straightest."""
-    owner = np.full((height, width), -1)
+def _straightness(points: np.ndarray, cells: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Return how well each point's neighbours run its way."""
+    straightness = np.empty(len(points))
     for i in range(len(points)):
-        owner[cells[i, 0], cells[i, 1]] = i
-    straightness = np.zeros(len(points))
-    for i in range(len(points)):
-        for j in owner[max(cells[i, 0] - 2, 0) : cells[i, 0] + 3, max(cells[i, 1] - 2, 0) : cells[i, 1] + 3].flat:
+        straightness[i] = 0
+        for k in range(25):
+            j = owner[cells[i, 0] + k // 5 - 2, cells[i, 1] + k % 5 - 2]
             if j >= 0:
                 straightness[i] += points[i, COS2] * points[j, COS2] + points[i, SIN2] * points[j, SIN2] - 0.8
-    strokes, members, stroke = np.full(len(points), -1), np.empty(len(points), np.int64), 0
-    for seed in np.argsort(-straightness):
+    return straightness
+
+
+@kernel
+def _grow(
+    points: np.ndarray,
+    cells: np.ndarray,
+    owner: np.ndarray,
+    seeds: np.ndarray,
+    strokes: np.ndarray,
+    members: np.ndarray,
+) -> None:
+    """Gather neighbouring points that run the same way into `strokes`, starting from each seed in turn."""
+    stroke = 0
+    for seed in seeds:
         if strokes[seed] >= 0:
             continue
         members[0], strokes[seed], size, done = seed, stroke, 1, 0
@@ -62,7 +84,8 @@ def _grow(points: np.ndarray, cells: np.ndarray, height: int, width: int) -> np.
         while done < size:
             i = members[done]
             done += 1
-            for j in owner[cells[i, 0] - 1 : cells[i, 0] + 2, cells[i, 1] - 1 : cells[i, 1] + 2].flat:
+            for k in range(9):
+                j = owner[cells[i, 0] + k // 3 - 1, cells[i, 1] + k % 3 - 1]
                 if (
                     j >= 0
                     and strokes[j] < 0
@@ -73,38 +96,23 @@ def _grow(points: np.ndarray, cells: np.ndarray, height: int, width: int) -> np.
         if size >= 3:
             stroke += 1
         else:
-            for i in members[:size]:
-                strokes[i] = -1
-    return strokes
+            for k in range(size):
+                strokes[members[k]] = -1
 
 
 @kernel
-def stroke_ends(points: np.ndarray, strokes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each stroke's two ends, (2 * count, 4): a point and the outward direction; and its confident length."""
-    ends, mass = np.zeros((2 * count, 4)), np.zeros(count)
-    for stroke in range(count):
-        mass[stroke] = fit_stroke(points, strokes, stroke, ends, 0.0, 0.0)
-    return ends, mass
-
-
-@kernel
-def fit_stroke(
-    points: np.ndarray, strokes: np.ndarray, stroke: int, all_ends: np.ndarray, guide: float, pull: float
-) -> float:
-    """Fill in a stroke's two ends, and return its confident length.
+def fit_stroke(own: np.ndarray, ends: np.ndarray, guide: float, pull: float) -> float:
+    """Fill in the `ends` of a stroke's points, (2, 4): a place and the way outward. Return its confident length.
 
     The line is a parabola, since a lens bends a straight side; only a long one can overcome the stiffness. `pull` draws
     its direction towards the angle `guide`. Ends that are already filled in keep their order.
     """
-    own, ends = np.flatnonzero(strokes == stroke), all_ends[2 * stroke : 2 * stroke + 2]
-    if len(own) == 0:
-        return 0.0
     centre_x = centre_y = strength = xx = xy = 0.0
-    for i in own:
-        centre_x, centre_y = centre_x + points[i, X] / len(own), centre_y + points[i, Y] / len(own)
-        strength += points[i, WEIGHT] / len(own)
-    for i in own:
-        x, y = points[i, X] - centre_x, points[i, Y] - centre_y
+    for i in range(len(own)):
+        centre_x, centre_y = centre_x + own[i, X] / len(own), centre_y + own[i, Y] / len(own)
+        strength += own[i, WEIGHT] / len(own)
+    for i in range(len(own)):
+        x, y = own[i, X] - centre_x, own[i, Y] - centre_y
         xx, xy = xx + x * x - y * y, xy + 2 * x * y
     angle = math.atan2(xy, xx) / 2
     if ends[1, 2] * math.cos(angle) + ends[1, 3] * math.sin(angle) < 0:
@@ -112,12 +120,12 @@ def fit_stroke(
     cos, sin = math.cos(angle), math.sin(angle)
     along, across, weights = np.empty(len(own)), np.empty(len(own)), np.empty(len(own))
     first, last = np.inf, -np.inf
-    for k, i in enumerate(own):
-        x, y = points[i, X] - centre_x, points[i, Y] - centre_y
-        along[k], across[k] = x * cos + y * sin, y * cos - x * sin
-        first, last = min(first, along[k]), max(last, along[k])
-    for k, i in enumerate(own):  # the last point or two already curl into the corner
-        weights[k] = points[i, WEIGHT] ** 2 * min(0.1 + min(along[k] - first, last - along[k]) / 3, 1)
+    for i in range(len(own)):
+        x, y = own[i, X] - centre_x, own[i, Y] - centre_y
+        along[i], across[i] = x * cos + y * sin, y * cos - x * sin
+        first, last = min(first, along[i]), max(last, along[i])
+    for i in range(len(own)):  # the last point or two already curl into the corner
+        weights[i] = own[i, WEIGHT] ** 2 * min(0.1 + min(along[i] - first, last - along[i]) / 3, 1)
     offset, slope, bend = _fit_parabola(along, across, weights, min(max(math.tan(guide - angle), -1), 1), pull)
     for end, tip in enumerate((first, last)):
         aside, heading = offset + tip * (slope + tip * bend), angle + math.atan(slope + 2 * tip * bend)
