@@ -138,12 +138,35 @@ def build(
     show(build(loaded, out, minutes, eval_data, tolerance, overwrite, started), json, describe)
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
-def train(context: typer.Context) -> None:
-    """Train on a dataset, with every option of Lightning's Trainer."""
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    options_metavar="DATASET --out DIR [OPTIONS]",
+)
+def train(
+    context: typer.Context,
+    everything: Annotated[bool, typer.Option("--help-all", help="List every option, which takes seconds.")] = False,
+) -> None:
+    """Train on a dataset. An interrupted run continues when given the same command.
+
+    Each setting is the command line's, else the dataset's recipe's, else what suits the network.
+
+    \b
+    --minutes N                Wall time that the schedule is fitted to.
+    --overwrite                Replace a run that is already in the folder.
+    --config FILE              Options, as YAML.
+    --model.network NAME       compact, swinv2-b, vgg16-dilated or a timm encoder.
+    --model.weights NAME       pretrained, random, or a file.
+    --model.teacher FILE       A checkpoint to distil from.
+    --model.size '[W, H]'      Of the network's input.
+    --model.learning_rate N    The schedule's peak.
+    --data.crop N              Side of the crops; 0 is whole frames.
+    --data.batch_size N        Samples in a step, in each process.
+    --data.workers N           Loading processes, for each training process.
+    --trainer.max_epochs N     And every other option of Lightning's Trainer.
+    """
     from gateseg.models.training import train
 
-    print(train(context.args))
+    print(train(["--help"] if everything else context.args))
 
 
 @app.command("eval")
@@ -188,7 +211,7 @@ def predict(
 ) -> None:
     """Write each frame's mask, gates and overlay; with a hallway model, its value map, range and best direction."""
     from gateseg.pipeline.predict import predict
-    from gateseg.pipeline.predictors import GatePredictor, HallwayPredictor, Predictor
+    from gateseg.pipeline.predictors import GatePredictor, HallwayPredictor
     from gateseg.runtime.console import stop_signal
     from gateseg.runtime.detector import Detector
     from gateseg.runtime.live import LiveFrames, is_live
@@ -199,19 +222,19 @@ def predict(
     if stream and json:
         raise InputError("--stream prints a JSON line for each frame, and --json one summary. Give one of them.")
     loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
-    predictor: Predictor
-    if loaded.info.task == HALLWAY:
+    if hallway := loaded.info.task == HALLWAY:
         loaded.refuse_options(opening=opening, prelabels=prelabels)
-        predictor, kind, summary = HallwayPredictor(loaded, lens), "hallway", "Maps of {frames} frames: {out}"
-    elif opening and not camera:
+    if opening and not camera:
         raise InputError("--opening is for poses, which also need a calibration. Give one with --camera.")
-    else:
-        detector = Detector(loaded, lens, parse_size(opening, "--opening") if opening else None)
-        predictor, kind, summary = GatePredictor(detector), "gates", "{gates} gates in {frames} frames: {out}"
+    size = parse_size(opening, "--opening") if opening else None
     if not out and (prelabels or not stream):
-        out = Path(f"{'live' if is_live(source) else Path(source).resolve().stem}-{kind}")
+        out = Path(f"{'live' if is_live(source) else Path(source).resolve().stem}-{'hallway' if hallway else 'gates'}")
     with stop_signal() if is_live(source) else nullcontext() as stop:  # Ctrl-C is how a live source ends
         frames = LiveFrames(source, stop, patience) if stop else Frames(Path(source))
+        predictor = (
+            HallwayPredictor(loaded, lens, not frames.paths) if hallway else GatePredictor(Detector(loaded, lens, size))
+        )
         result = predict(frames, out, predictor, overlays, prelabels, overwrite, sys.stdout if stream else None)
     if not stream:
+        summary = "Maps of {frames} frames: {out}" if hallway else "{gates} gates in {frames} frames: {out}"
         show(result, json, summary.format_map)
