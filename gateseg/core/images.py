@@ -32,7 +32,8 @@ def open_image(path: Path, at_least: int | None = None) -> Iterator[Image.Image]
                 raise Image.DecompressionBombError
             if at_least:
                 opened.draft("RGB", (at_least, at_least))
-            yield ImageOps.exif_transpose(opened)
+            ImageOps.exif_transpose(opened, in_place=True)
+            yield opened
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError, struct.error) as error:
@@ -47,7 +48,7 @@ def load_image(path: Path, at_least: int | None = None) -> np.ndarray:
             raise ValueError("its pixels are floating-point numbers, of no known scale")
         if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it
             return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
-        return np.array(image.convert("RGB"))
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def find_images(folder: Path) -> list[Path]:
