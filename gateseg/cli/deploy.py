@@ -13,6 +13,7 @@ from gateseg.cli.options import (
     commands,
     show,
 )
+from gateseg.core.errors import InputError
 
 app = commands("")
 
@@ -77,7 +78,7 @@ def bench(
     ] = None,
     budget_ms: Annotated[float, typer.Option(min=0, help="Exit 1 if the p99 is over it.")] = 4,
     frames: Annotated[int, typer.Option(min=3, help="How many to time, within 20 seconds.")] = 2000,
-    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads for the network.")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads for an ONNX model.")] = None,
     reference: Annotated[
         Path | None, typer.Option(help="An ONNX model to check against first. For an engine, the one beside it.")
     ] = None,
@@ -89,9 +90,12 @@ def bench(
     """Time the way from a frame 1280 wide to the command. An engine's output is checked first."""
     from gateseg.deploy.latency import measure_latency, subject_of
     from gateseg.deploy.parity import check_parity
+    from gateseg.runtime.engine_file import is_engine
     from gateseg.runtime.model import LoadedModel
 
     loaded = LoadedModel(model, threads)
+    if threads and is_engine(loaded.path):
+        raise InputError(f"{loaded.path}: an engine runs on the GPU, and --threads is for the CPU. Leave it out.")
     subject = subject_of(loaded, policy)
     parity = check_parity(loaded, reference, tolerance)
     result = measure_latency(subject, budget_ms, frames) | ({"parity": parity} if parity else {})

@@ -51,6 +51,8 @@ def export(
         raise InputError(f"{source}: an engine cannot be exported again. Give its checkpoint or its ONNX model.")
     model, engine = out / f"{source.stem}.onnx", out / f"{source.stem}{SUFFIX}"
     from_onnx = source.suffix.lower() == ".onnx"
+    if from_onnx and (data or tolerance is not None):
+        raise InputError(f"{source}: --data and --tolerance are for checking a checkpoint's export. Leave them out.")
     in_place = from_onnx and model.exists() and model.samefile(source)
     protect([model] * (not in_place) + [engine] * bool(profile.compute_capability), overwrite)
     builder = None

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import rescale_points, resize, size_of, to_bytes
+from gateseg.core.images import Size, rescale_points, resize, size_of, to_bytes
 from gateseg.data.preview import paint
 from gateseg.runtime.detector import Detector
 from gateseg.runtime.hallway_maps import GRID, RANGE, VALUE, bin_directions, to_metres
@@ -67,8 +67,12 @@ class HallwayPredictor:
 
     lines = "directions.jsonl"
 
-    def __init__(self, model: LoadedModel, camera: "Camera | None") -> None:
-        """The `camera` gives each bin's direction. Without one they are those of the model's own."""
+    def __init__(self, model: LoadedModel, camera: "Camera | None", video: bool) -> None:
+        """The `camera` gives each bin's direction. Without one they are those of the model's own.
+
+        A `video`'s range maps keep the network's size: at 720p each takes 1 MB, and thrice the time of all the rest.
+        """
+        self.video = video
         self.navigator, self.camera = Navigator(model, stretch=True), camera
         self.directions = bin_directions(camera or self.navigator.view)
         self.has_ray = np.isfinite(self.directions).all(-1)
@@ -94,14 +98,17 @@ class HallwayPredictor:
         }
         return Prediction(
             best,
-            lambda: {MASKS: to_bytes(maps[VALUE]), RANGES: _millimetres(cv2.resize(maps[RANGE], size))},
+            lambda: {
+                MASKS: to_bytes(maps[VALUE]),
+                RANGES: _millimetres(maps[RANGE], (GRID, GRID) if self.video else size),
+            },
             lambda: _ringed(_tinted(rgb, maps[VALUE]), [pixel], max(3, max(size) // GRID)),
         )
 
 
-def _millimetres(shares: np.ndarray) -> np.ndarray:
-    """Return a range map as uint16. It is never 0, which depth files use for unknown."""
-    return (1000 * to_metres(shares) + 0.5).clip(1).astype(np.uint16)
+def _millimetres(shares: np.ndarray, size: Size) -> np.ndarray:
+    """Return a range map as uint16, at a size. It is never 0, which depth files use for unknown."""
+    return (1000 * to_metres(cv2.resize(shares, size)) + 0.5).clip(1).astype(np.uint16)
 
 
 def _tinted(rgb: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -55,6 +55,7 @@ def test_depths_are_never_unknown_and_never_wrap(cli, colour_model, tmp_path, mo
             write(np.full((48, 64, 3), level, np.uint8))
     assert cli("predict", "walk.mp4", "--model", colour_model).code == 0
     depths = [np.unique(Image.open(path)).tolist() for path in sorted(tmp_path.glob("walk-hallway/range/*.png"))]
+    assert Image.open(tmp_path / "walk-hallway/range/walk_000000.png").size == (41, 41)
     assert depths == [[1], [60000]] and len(list(Frames(tmp_path / "walk-hallway/overlay.mp4"))) == 2
 
 
