@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateseg.cli.options import CameraName, CameraSize, Json, Out, Overwrite, commands, load_camera, parse_size, show
+from gateseg.cli.options import CameraName, CameraSize, Json, Out, Overwrite, commands, load_camera, parse_pixels, show
 from gateseg.core.errors import InputError
 
 app = commands("")
@@ -87,12 +87,11 @@ def import_(
     settings |= {"track": track, "mount": mount, "poses": poses, "pose_topic": pose_topic, "fps": fps}
     settings |= {"time_offset": time_offset, "max_gap": max_gap, "readout": readout}
     footage = validate(Footage, settings, source)
-    width, height = parse_size(size, "--size") if size else (0, 0)
     dataset = import_footage(
         footage,
         out,
         load_camera(to_camera, to_camera_name, to_camera_size),
-        (round(width), round(height)) if size else None,
+        parse_pixels(size, "--size"),
         count,
         workers,
         overwrite,

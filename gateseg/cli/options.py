@@ -48,6 +48,14 @@ def parse_size(text: str, option: str) -> tuple[float, float]:
     return float(match[1]), float(match[2] or match[1])
 
 
+def parse_pixels(text: str | None, option: str) -> tuple[int, int] | None:
+    """Read a picture's size, if one is given."""
+    if not text:
+        return None
+    width, height = parse_size(text, option)
+    return round(width), round(height)
+
+
 def load_camera(file: str | None, name: str | None, size: str | None) -> "Camera | None":
     """Load the camera that the three camera options describe."""
     if file is None:
@@ -56,8 +64,7 @@ def load_camera(file: str | None, name: str | None, size: str | None) -> "Camera
         return None
     from gateseg.geometry.camera import Camera
 
-    width, height = parse_size(size, "--camera-size") if size else (0, 0)
-    return Camera.load(file, name, (round(width), round(height)) if size else None)
+    return Camera.load(file, name, parse_pixels(size, "--camera-size"))
 
 
 def show(result: dict[str, Any], as_json: bool, describe: Callable[[dict[str, Any]], str]) -> None:

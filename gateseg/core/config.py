@@ -1,7 +1,7 @@
 """YAML settings files, checked against pydantic models, with errors that name the key."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -171,6 +172,15 @@ def base_folder(info: ValidationInfo) -> Path:
     return (info.context or {}).get("base", Path())
 
 
+def by_name(kind: str, load: Callable[[Path], Any]) -> BeforeValidator:
+    """Let a path or a bundled name stand for a section that has a file of its own."""
+
+    def read(value: Any, info: ValidationInfo) -> Any:
+        return load(locate(kind, value, base_folder(info))) if isinstance(value, str | Path) else value
+
+    return BeforeValidator(read)
+
+
 def _existing(path: Path, info: ValidationInfo) -> Path:
     path = (base_folder(info) / path.expanduser()).resolve()
     if not path.exists():
@@ -192,6 +202,6 @@ def repeated(times: int) -> BeforeValidator:
 ExistingPath = Annotated[Path, AfterValidator(_existing)]
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-_AtLeastZero = Annotated[float, Field(ge=0)]
-Span = Annotated[tuple[_AtLeastZero, _AtLeastZero], repeated(2), AfterValidator(_ordered)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], repeated(2), AfterValidator(_ordered)]
 """A range to draw from, or one number."""

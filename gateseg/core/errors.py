@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -15,6 +16,12 @@ class DiskFullError(OSError):
 
     def __str__(self) -> str:
         return f"{self.filename}: the disk is full ({self.strerror}). Free some space, and run the same command again."
+
+
+def check_version(path: Path, found: int, ours: int) -> None:
+    """Refuse a file in a later format than this gateseg's."""
+    if found > ours:
+        raise InputError(f"{path}: written by a newer gateseg (format {found}). Upgrade gateseg.")
 
 
 def sentence(cause: str) -> str:

@@ -73,7 +73,9 @@ def _write(dataset: Dataset, kind: str, out: Path, line_width: float) -> dict[st
         sample, part = dataset[index], "val" if index in held else "train"
         labels, size = sample.labels, size_of(sample.image)
         gates = list(_instances(labels, size)) if labels and kind != "masks" else []
-        if labels is None or (kind != "masks" and len(labels.edges) and not gates):
+        # Only masks can say that a frame has lines but no gate, or parts that nobody has labelled.
+        partly_known = sample.valid is not None and not sample.valid.all()
+        if labels is None or (kind != "masks" and not gates and (len(labels.edges) or partly_known)):
             save_image(out / "unlabelled" / f"{name}.jpg", sample.image)
             counts["unlabelled"] += 1
             continue

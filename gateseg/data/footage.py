@@ -4,13 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
-from gateseg.core.bundled import locate
-from gateseg.core.config import ExistingPath, Lowercase, Settings, base_folder
+from gateseg.core.config import ExistingPath, Lowercase, Settings, by_name
 from gateseg.core.errors import InputError
 from gateseg.core.files import find_files
 from gateseg.core.progress import log
@@ -32,6 +31,7 @@ from gateseg.geometry.camera import Camera
 from gateseg.geometry.regions import Meaning
 from gateseg.geometry.tracks import Track
 
+MAX_GAP = 0.15  # seconds
 _LABEL_SUFFIXES = frozenset({".json", ".txt", ".csv"})
 
 
@@ -61,10 +61,6 @@ class Survey:
     """A message for each file that is unreadable or cut off."""
 
 
-def _read_track(value: Any, info: ValidationInfo) -> Any:
-    return Track.load(locate("track", value, base_folder(info))) if isinstance(value, str | Path) else value
-
-
 class Footage(Settings):
     """One of a source's `inputs`."""
 
@@ -83,14 +79,14 @@ class Footage(Settings):
     rest_negative: bool = False
     """Whether the frames that have no label entry show no gate."""
 
-    track: Annotated[Track | None, BeforeValidator(_read_track)] = None
+    track: Annotated[Track | None, by_name("track", Track.load)] = None
     mount: Mount | None = None
     poses: ExistingPath | None = None
     """A pose log, or a bag with one. The default is the bag that holds the frames."""
     pose_topic: str | None = None
     time_offset: float = 0.0
     """Seconds to add to a frame's time to get the log's."""
-    max_gap: PositiveFloat = 0.15
+    max_gap: PositiveFloat = MAX_GAP
     """Frames between two poses that are more seconds apart stay unlabelled."""
     readout: Annotated[float, Field(ge=0, le=0.1)] = 0.0
     """A rolling shutter's seconds from the first row to the last."""
@@ -99,11 +95,14 @@ class Footage(Settings):
 
     @model_validator(mode="after")
     def _one_way_to_label(self) -> "Footage":
-        if self.poses or self.pose_topic or self.track or self.mount or self.time_offset:
+        timing = self.time_offset or self.fps or self.readout or self.max_gap != MAX_GAP
+        if self.poses or self.pose_topic or self.track or self.mount or timing:
             if missing := [name for name in ("track", "mount") if getattr(self, name) is None]:
                 raise ValueError(f"labels from a pose log need the {' and the '.join(missing)}")
             if self.labels or self.masks or self.rest_negative:
                 raise ValueError("labels come from a pose log or from files, not both")
+        if self.pose_topic and self.poses and not is_bag(self.poses):
+            raise ValueError("a pose topic is for a bag, but the poses are a table")
         return self
 
     @cached_property

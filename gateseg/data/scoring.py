@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
 from gateseg.core.images import Size, size_of, to_bytes
+from gateseg.geometry.polylines import split
 
 TOLERANCE = 4.0  # pixels
 SHORTEST_PIECE = 5
@@ -50,8 +51,8 @@ def labelled_lines(edges: np.ndarray, size: Size) -> np.ndarray:
     """Return polylines as lines one pixel wide, (H, W) bool."""
     canvas = Image.new("1", size)
     pen = ImageDraw.Draw(canvas)
-    for line in np.split(edges, np.flatnonzero(np.isnan(edges[:, 0])) + 1):
-        pen.line(line[:-1].round().ravel().tolist(), fill=1)
+    for line in split(edges):
+        pen.line(line.round().ravel().tolist(), fill=1)
     return np.array(canvas)
 
 

@@ -17,6 +17,7 @@ from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.edges import Labels
+from gateseg.geometry.polylines import join
 from gateseg.geometry.raster import rasterise
 from gateseg.runtime.detector import Detection, Detector
 
@@ -49,6 +50,7 @@ def _samples(
     for sample in make(skipped):
         if sample.labels is None:
             labels, valid = pseudo_labels(detector(sample.image))
+            # Even an all-true `valid` marks the labels as incomplete: a missed gate does not teach that there is none.
             sample = replace(sample, labels=labels, valid=valid if sample.valid is None else valid & sample.valid)
         # One sequence is never split, so a detector's guesses are never scored as if they were the truth.
         yield replace(sample, sequence=source)
@@ -63,7 +65,6 @@ def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray]:
     sure = [gate for gate in detection.gates if gate.confidence >= SURE and gate.visible.all()]
     doubtful = [gate.corners for gate in detection.gates if not any(gate is other for other in sure)]
     # The mask's own crest, where there is one, follows a lens's curves better than straight sides do.
-    lines = [part for gate in sure for part in (gate.outline(), np.full((1, 2), np.nan))]
     labels = labels_from_corners([gate.corners for gate in sure], size)
-    labels = replace(labels, edges=np.concatenate([np.empty((0, 2)), *lines]).astype(np.float32))
+    labels = replace(labels, edges=join(gate.outline() for gate in sure))
     return labels, rasterise(labels_from_corners(doubtful, size).edges, size, DOUBT_WIDTH * size[0]) == 0

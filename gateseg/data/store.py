@@ -15,7 +15,7 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from gateseg.core.config import validate
-from gateseg.core.errors import InputError
+from gateseg.core.errors import InputError, check_version
 from gateseg.core.files import atomic, checksum, read_json, write_text
 from gateseg.core.images import decode_image, encode_image
 from gateseg.data.sample import Sample
@@ -89,8 +89,7 @@ class Manifest(BaseModel):
         version = tree.get("format_version") if isinstance(tree, dict) else None
         if not isinstance(version, int):
             raise InputError(f"{path}: not a gateseg manifest. Choose another folder.")
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path}: written by a newer gateseg (format {version}). Upgrade gateseg.")
+        check_version(path, version, FORMAT_VERSION)
         return validate(cls, tree, path)
 
     def save(self, folder: Path) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import zip_longest
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import Field, field_validator
 
-from gateseg.core.bundled import bundled, locate
-from gateseg.core.config import Lowercase, OneOrMany, Span, base_folder
+from gateseg.core.bundled import bundled
+from gateseg.core.config import Lowercase, OneOrMany, Span, by_name
 from gateseg.core.errors import InputError
 from gateseg.core.extras import require
 from gateseg.core.progress import log
@@ -30,16 +29,12 @@ SAMPLES = {"baked": 24, "traced": 16}
 LENSES_PER_SCENE = 4
 
 
-def _read_twin(value: Any, info: ValidationInfo) -> Any:
-    return Twin.load(locate("twin", value, base_folder(info))) if isinstance(value, str | Path) else value
-
-
 class Twins(SourceSettings):
     """The `twins` section of a recipe. Each shard is one random scene."""
 
     kind: Literal["twins"] = "twins"
     venues: Annotated[
-        list[Annotated[Twin, BeforeValidator(_read_twin)]],
+        list[Annotated[Twin, by_name("twin", Twin.load)]],
         OneOrMany,
         Field(min_length=1, default_factory=lambda: [Twin.load(name) for name in bundled("twin")]),
     ]

@@ -6,14 +6,13 @@ so the front face is at x = -depth / 2.
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from PIL import ImageColor
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import AfterValidator, Field
 
-from gateseg.core.bundled import locate
-from gateseg.core.config import ExistingPath, Lowercase, Settings, base_folder, load_settings, repeated
+from gateseg.core.config import ExistingPath, Lowercase, Settings, by_name, load_settings, repeated
 from gateseg.geometry.faces import ELLIPSE, RECTANGLE, Face, Triple, box, face, place
 from gateseg.geometry.pose import Pose
 
@@ -145,9 +144,5 @@ class PlacedGate:
         return self.pose.apply(self.gate.rim(back=bool(behind)))
 
 
-def _read_reference(value: Any, info: ValidationInfo) -> Any:
-    return Gate.load(locate("gate", value, base_folder(info))) if isinstance(value, str | Path) else value
-
-
-GateReference = Annotated[Gate, BeforeValidator(_read_reference)]
+GateReference = Annotated[Gate, by_name("gate", Gate.load)]
 """A gate in a settings file: a path, a bundled name, or the definition itself."""

@@ -1,9 +1,10 @@
 """Frames in, from an image, a folder or a video, and video out."""
 
+import heapq
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -69,7 +70,7 @@ def _stated_seconds(stream: av.VideoStream) -> float:
     return float((ticks or 0) * (stream.time_base or 0))
 
 
-def packets(container: av.container.InputContainer, path: Path, skipped: list[str]) -> Iterator[av.Packet]:
+def packets(container: av.container.InputContainer, skipped: list[str]) -> Iterator[av.Packet]:
     """Yield the video's packets. A file that is cut off gives what came before, and a message in `skipped`."""
     stream, count, end = container.streams.video[0], 0, 0
     try:
@@ -81,7 +82,19 @@ def packets(container: av.container.InputContainer, path: Path, skipped: list[st
             return
     except av.FFmpegError:
         pass
-    skipped.append(f"{path}: cut off after {count:,} frames.")
+    skipped.append(f"{container.name}: cut off after {count:,} frames.")
+
+
+def decode(stream: av.VideoStream, source: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    """Yield the frames that can be decoded, in the order of showing."""
+    for packet in chain(source, [None]):  # None empties the decoder
+        with suppress(av.FFmpegError):
+            yield from stream.decode(packet)
+
+
+def is_stamped(stream: av.VideoStream) -> bool:
+    """Tell whether stamps give the order of showing. AVI has none, and FFmpeg's guesses miss reordered frames."""
+    return stream.container.format.name != "avi" or not stream.codec_context.has_b_frames
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
@@ -135,20 +148,30 @@ class Frames:
                 self.skipped.append(str(error))
 
     def _video(self) -> Iterator[Frame]:
+        """Number frames by their packets, as an import does, so that a damaged one does not shift the labels."""
         with open_video(self.source) as container:
-            stream, index = container.streams.video[0], 0
+            stream = container.streams.video[0]
             stream.thread_type = "AUTO"
-            start, tick = stream.start_time or 0, stream.time_base or 0
-            for packet in chain(packets(container, self.source, self.skipped), [None]):  # None empties the decoder
-                try:
-                    pictures = stream.decode(packet)
-                except av.FFmpegError:
-                    self.skipped.append(f"{self.source}: a damaged frame after number {index}.")
-                    continue
-                for picture in pictures:
-                    time = index / (self.rate or 1) if picture.pts is None else (picture.pts - start) * tick
-                    yield Frame(numbered(self.source, index), upright(picture), float(time))
-                    index += 1
+            start, tick, stamped = stream.start_time or 0, stream.time_base or 0, is_stamped(stream)
+            awaited: list[int] = []
+            index = lost = 0
+
+            def noted() -> Iterator[av.Packet]:
+                nonlocal lost
+                for packet in packets(container, self.skipped):
+                    lost += not packet.is_discard
+                    if stamped and packet.pts is not None and not packet.is_discard:
+                        heapq.heappush(awaited, packet.pts)
+                    yield packet
+
+            for picture in decode(stream, noted()):
+                while awaited and picture.pts is not None and awaited[0] <= picture.pts:
+                    index += heapq.heappop(awaited) < picture.pts
+                time = index / (self.rate or 1) if picture.pts is None else (picture.pts - start) * tick
+                yield Frame(numbered(self.source, index), upright(picture), float(time))
+                index, lost = index + 1, lost - 1
+            if lost > 0:
+                self.skipped.append(f"{self.source}: {lost:,} of its frames are damaged.")
 
 
 @contextmanager

@@ -3,7 +3,8 @@ import pytest
 import yaml
 
 from gateseg.core.images import load_image, save_image
-from gateseg.data.store import Dataset
+from gateseg.data.sample import Sample
+from gateseg.data.store import Dataset, Manifest, Source, write_shard
 
 WHOLE = np.array([[49.5, 19.5], [119.5, 19.5], [119.5, 79.5], [49.5, 79.5]])
 CUT = WHOLE + np.array([100, 0])
@@ -32,6 +33,15 @@ def test_yolo_pose_by_hand(export, tmp_path):
     description = yaml.safe_load((tmp_path / "data.yaml").read_text())
     assert sorted(path.stem for path in (tmp_path / description["val"]).iterdir()) == ["a", "b", "c"]
     assert (tmp_path / "unlabelled" / "d.jpg").exists()
+
+
+def test_a_frame_that_is_partly_unlabelled_is_no_negative(tmp_path, cli):
+    image, valid = np.zeros((8, 8, 3), np.uint8), np.ones((8, 8), bool)
+    samples = [Sample(image, valid=valid), Sample(image, valid=np.tril(valid))]
+    shards = [write_shard(tmp_path / "a.arrow", "a", samples)]
+    Manifest(sources={"a": Source(real=True)}, complete=True, shards=shards).save(tmp_path)
+    result = cli("data", "export", tmp_path, "--format", "coco", "--out", tmp_path / "out", "--json").json
+    assert (result["negative"], result["unlabelled"]) == (1, 1)
 
 
 def test_pycocotools_reads_and_scores_the_export(export, tmp_path):

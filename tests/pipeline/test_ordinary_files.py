@@ -124,7 +124,7 @@ def test_a_video_that_is_cut_off_says_so_and_a_whole_one_does_not(cli, tmp_path,
     whole = Frames(write_video(tmp_path / name, "mjpeg", sound_seconds=3, **options))
     assert len(list(whole)) == 30 and not whole.skipped
     frames = Frames(cut(write_video(tmp_path / name, "mjpeg", **options)))
-    assert 5 < len(list(frames)) < 30 and f"{name}: cut off after" in frames.skipped[-1]
+    assert 5 < len(list(frames)) < 30 and f"{name}: cut off after" in frames.skipped[0]
     result = cli("data", "import", frames.source, "--out", tmp_path / "out", "--json")
     assert any("cut off after" in message for message in result.json["skipped"])
 

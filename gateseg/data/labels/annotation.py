@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import Size, rescale_points
+from gateseg.core.images import Size, rescale_points, same_shape
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.corners import corner_order, labels_from_corners, without_border
 from gateseg.geometry.edges import Labels
@@ -126,7 +126,7 @@ def required(meaning: Meaning | None, origin: str | Path) -> Meaning:
 
 def check_shape(labelled: Size, size: Size, subject: str) -> None:
     """Refuse labels that were made on anything but a scaled copy of the frame."""
-    if abs(labelled[0] * size[1] / (labelled[1] * size[0]) - 1) > 0.01:
+    if not same_shape(labelled, size):
         turned = labelled == size[::-1]
         fix = "Label it upright, as its EXIF rotation shows it" if turned else "Give the pictures that were labelled"
         raise InputError(f"{subject} for a {labelled[0]}x{labelled[1]} picture, but it is {size[0]}x{size[1]}. {fix}.")

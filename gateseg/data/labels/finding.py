@@ -9,8 +9,8 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import find_files, read_json
 from gateseg.core.images import IMAGE_SUFFIXES
 from gateseg.core.progress import log
-from gateseg.data.corner_csv import read_corner_csv
 from gateseg.data.labels.annotation import Annotation, LabelSet, folded, required
+from gateseg.data.labels.corner_csv import read_corner_csv
 from gateseg.data.labels.json_formats import read_alphapilot, read_coco, read_labelme
 from gateseg.data.labels.masks import VALID_MASKS, is_mask, read_masks
 from gateseg.data.labels.yolo import is_label_file, read_yolo

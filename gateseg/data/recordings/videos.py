@@ -12,7 +12,7 @@ import av
 from gateseg.core.errors import InputError
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.sample import Sample
-from gateseg.runtime.video import frame_rate, numbered, open_video, packets, upright
+from gateseg.runtime.video import decode, frame_rate, is_stamped, numbered, open_video, packets, upright
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".mpg", ".mpeg", ".wmv", ".flv", ".h264"}
@@ -39,9 +39,8 @@ class Video(Recording):
         with container:
             stream = container.streams.video[0]
             tick, period = float(stream.time_base or 0), 1 / float(frame_rate(stream))
-            # AVI has no stamps. Those that FFmpeg makes up are not in the order of showing once frames are reordered.
-            stamped = container.format.name != "avi" or not stream.codec_context.has_b_frames
-            marks = [(p.pts, p.is_keyframe, p.is_discard) for p in packets(container, self.path, skipped)]
+            stamped = is_stamped(stream)
+            marks = [(p.pts, p.is_keyframe, p.is_discard) for p in packets(container, skipped)]
         stamps = sorted({pts for pts, _, discarded in marks if pts is not None and not discarded})
         count = sum(not discarded for _, _, discarded in marks)
         if stamped and len(stamps) == count:
@@ -100,7 +99,4 @@ def _decode(container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
     stream = container.streams.video[0]
     if not stream.codec_context.is_open:
         stream.codec_context.thread_count = 1
-    with suppress(av.FFmpegError):
-        for packet in container.demux(stream):
-            with suppress(av.FFmpegError):
-                yield from packet.decode()
+    return decode(stream, packets(container, []))

@@ -1,7 +1,7 @@
 import pytest
 
 from gateseg.core.errors import InputError
-from gateseg.data.corner_csv import read_corner_csv
+from gateseg.data.labels.corner_csv import read_corner_csv
 
 GATE = [[1.5, -2], [1097, 4], [5, 6], [7, 8]]
 

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from gateseg.core.images import save_image
-from gateseg.data.corner_csv import read_corner_csv
+from gateseg.data.labels.corner_csv import read_corner_csv
 from gateseg.data.store import Dataset
 from gateseg.geometry.polylines import clip, closed, join, split
 

@@ -47,6 +47,25 @@ def test_any_frames_are_those_that_playing_gives(tmp_path, name, codec):
     assert not skipped
 
 
+@pytest.mark.parametrize(("suffix", "codec"), [("mkv", "mjpeg"), ("ts", "libx264")])
+def test_frames_that_cannot_be_decoded_keep_their_numbers(tmp_path, suffix, codec):
+    """One file has a frame of noise, and the other is a stream that was joined after a key frame."""
+    path = tmp_path / f"b.{suffix}"
+    with av.open(write_video(tmp_path / f"a.{suffix}", codec, 30)) as whole, av.open(path, "w") as damaged:
+        stream = damaged.add_stream_from_template(whole.streams.video[0])
+        for number, packet in enumerate(packet for packet in whole.demux() if packet.size):
+            packet.stream = stream
+            if codec == "mjpeg" and number == 7:
+                packet.update(bytes(packet.size))
+            if codec == "mjpeg" or number:
+                damaged.mux(packet)
+    video, frames = Video(path), Frames(path)
+    entries, played = video.entries([]), {frame.name: number_shown(frame.rgb) for frame in frames}
+    assert played == {entry.name: number_shown(sample.image) for entry, sample in video.read(entries, [])}
+    assert played[entries[-1].name] == 29
+    assert frames.skipped == [f"{path}: {len(entries) - len(played)} of its frames are damaged."]
+
+
 def test_a_late_frame_costs_no_more_than_its_group(tmp_path, monkeypatch):
     video, decoded, decode = Video(write_video(tmp_path / "a.mp4")), [], videos._decode
     monkeypatch.setattr(videos, "_decode", lambda file: (decoded.append(1) or picture for picture in decode(file)))
