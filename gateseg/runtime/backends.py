@@ -9,6 +9,7 @@ import onnxruntime
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import require_file
+from gateseg.core.seal import is_damaged
 from gateseg.runtime.engine_file import is_engine
 from gateseg.runtime.model_info import INPUT, METADATA_KEY, ModelInfo, without_batch
 from gateseg.runtime.tensorrt_backend import TensorRtBackend
@@ -40,10 +41,10 @@ def open_session(path: Path, threads: int, maker: str) -> onnxruntime.InferenceS
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     onnxruntime.disable_telemetry_events()
+    if is_damaged(model := path.read_bytes()):
+        raise InputError(f"{path}: damaged, since it does not match its checksum. Copy or export it again.")
     try:
-        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-    except OSError:
-        raise
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception:  # its errors share no base class
         raise InputError(f"{path}: not an ONNX model, or a damaged one. Give one made by {maker}.") from None
 

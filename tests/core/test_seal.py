@@ -1,6 +1,8 @@
 import onnx
+import pytest
 from onnx import helper
 
+from gateseg.core.bundled import bundled
 from gateseg.core.seal import is_damaged, sealed
 
 MODEL = helper.make_model(helper.make_graph([], "network", [], [])).SerializeToString()
@@ -13,6 +15,16 @@ def test_any_flipped_bit_of_the_model_breaks_the_seal():
         damaged = bytearray(whole)
         damaged[bit // 8] ^= 1 << bit % 8
         assert is_damaged(bytes(damaged))
+
+
+@pytest.mark.parametrize("path", [*bundled("model").values(), *bundled("policy").values()], ids=lambda path: path.stem)
+def test_a_bundled_model_with_one_wrong_weight_is_named(cli, tmp_path, path):
+    model = bytearray(path.read_bytes())
+    assert not is_damaged(bytes(model))
+    model[len(model) // 2] ^= 1
+    (tmp_path / "copy.onnx").write_bytes(model)
+    result = cli("bench", "--model", tmp_path / "copy.onnx")
+    assert result.code == 2 and "copy.onnx: damaged" in result.err
 
 
 def test_another_tool_may_edit_a_sealed_model():
