@@ -1,6 +1,9 @@
 """Export targets: the profiles in `export/`, and the files that each one takes."""
 
+import filecmp
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -35,6 +38,14 @@ class Target(Settings):
         return self
 
 
+@contextmanager
+def _same_or_new(model: Path, overwrite: bool) -> Iterator[Path]:
+    """Write a model. The very same file is no obstacle: an export that was stopped in the engine's build leaves it."""
+    with atomic(model) as partial:
+        yield partial
+        protect([model], overwrite or (model.exists() and filecmp.cmp(model, partial, shallow=False)))
+
+
 def export(
     source: Path,
     out: Path,
@@ -54,7 +65,7 @@ def export(
     if from_onnx and (data or tolerance is not None):
         raise InputError(f"{source}: --data and --tolerance are for checking a checkpoint's export. Leave them out.")
     in_place = from_onnx and model.exists() and model.samefile(source)
-    protect([model] * (not in_place) + [engine] * bool(profile.compute_capability), overwrite)
+    protect([engine] if profile.compute_capability else [model] * (not in_place), overwrite)
     builder = None
     if profile.compute_capability:  # first, so that a missing TensorRT is told before the slow part
         builder = Builder(profile.compute_capability, profile.library and profile.library.replace("-", "_"))
@@ -67,14 +78,16 @@ def export(
         if builder and (info.precision, profile.precision) == ("fp32", "fp16"):
             log.warning("%s is fp32, and so its engine will be. Export its checkpoint for a faster, fp16 one.", source)
         if not in_place:
-            with atomic(model) as partial:
+            with _same_or_new(model, overwrite) as partial:
                 shutil.copyfile(source, partial)
     else:
         from gateseg.deploy.onnx_export import write_onnx  # only a checkpoint needs torch
 
-        info, difference = write_onnx(source, model, data, profile.precision, tolerance)
+        with _same_or_new(model, overwrite) as partial:
+            info, difference = write_onnx(source, partial, data, profile.precision, tolerance)
     result = {"model": str(model), "network": info.network, "precision": info.precision, "difference": difference}
     if builder:
+        engine.unlink(missing_ok=True)  # if the build is stopped, no older engine may lie beside this model
         log.info("Building the engine for compute capability %s.", builder.compute_capability)
         result |= builder.build(model, info, engine)
     return result

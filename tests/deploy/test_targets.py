@@ -48,6 +48,15 @@ def test_an_fp32_onnx_file_gives_an_fp32_engine_and_says_so(built, cli, tmp_path
 
 
 @builds
+def test_an_export_that_was_stopped_before_its_engine_goes_on_but_replaces_no_other_model(cli, tmp_path):
+    command = "export", "general", "--target", "rtx3090", "--out", tmp_path
+    (tmp_path / "general.onnx").write_text("another model")
+    assert "--overwrite" in cli(*command).err and (tmp_path / "general.onnx").read_text() == "another model"
+    shutil.copy(bundled("model")["general"], tmp_path)
+    assert cli(*command).code == 0 and (tmp_path / "general.engine").exists()
+
+
+@builds
 def test_the_precision_is_the_graphs_and_not_its_labels(built, cli, tmp_path):
     model = onnx.load(built.model)
     model.metadata_props[0].value = model.metadata_props[0].value.replace('"fp32"', '"fp16"')
