@@ -1,10 +1,9 @@
 """gateseg: gate perception for drone racing."""
 
 import os
-from importlib import import_module
+import sys
+from importlib import import_module, util
 from typing import TYPE_CHECKING, Any
-
-from wrapt import when_imported
 
 if TYPE_CHECKING:
     from gateseg.core.errors import InputError
@@ -37,7 +36,23 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"gateseg.{_HOMES[name]}"), name)
 
 
-@when_imported("gymnasium")  # now or later, so that it is never loaded for a program that does not use it
 def _register(gymnasium: Any) -> None:
     home = "gateseg.sim.environment"
     gymnasium.register("gateseg/Race-v0", f"{home}:RaceEnv", vector_entry_point=f"{home}:RaceVectorEnv")
+
+
+class _AwaitGymnasium:
+    """Registers the race once gymnasium is imported. Until then neither it nor wrapt, both slow to load, is needed."""
+
+    def find_spec(self, name: str, *_: Any) -> Any:
+        if name != "gymnasium":
+            return None
+        sys.meta_path.remove(self)
+        import_module("wrapt").register_post_import_hook(_register, name)
+        return util.find_spec(name)
+
+
+if sys.modules.get("gymnasium"):
+    _register(sys.modules["gymnasium"])
+else:
+    sys.meta_path.insert(0, _AwaitGymnasium())

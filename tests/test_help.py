@@ -14,7 +14,7 @@ def ask(command, *words):
         ask(child, *words, word)
 
 ask(get_command(app))
-print(sorted({"numpy", "torch", "cv2", "numba", "rich"} & set(sys.modules)))
+print(sorted({"numpy", "torch", "cv2", "numba", "rich", "wrapt"} & set(sys.modules)))
 """
 
 

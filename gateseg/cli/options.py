@@ -36,7 +36,8 @@ def commands(description: str) -> typer.Typer:
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        # Without a default for a group's --help, typer loads pydantic to check it, which doubles the wait for help.
+        context_settings={"help_option_names": ["-h", "--help"], "default_map": {"help": False}},
     )
 
 
