@@ -16,13 +16,14 @@ from gateseg.core.files import keep_inputs, protect
 from gateseg.core.progress import log
 from gateseg.runtime.console import Keyboard, stop_signal
 from gateseg.runtime.failsafe import Limits
+from gateseg.runtime.feed import Feed, Source, Stillness
 from gateseg.runtime.flight import Flight, Flyer
 from gateseg.runtime.flight_log import FlightLog
 from gateseg.runtime.links.base import Link
 from gateseg.runtime.links.drone import Drone
 from gateseg.runtime.links.opening import open_link
 from gateseg.runtime.links.ports import open_mavlink_port
-from gateseg.runtime.live import Feed, Source, Stillness, open_source, public_name
+from gateseg.runtime.live import open_source, public_name
 from gateseg.runtime.model import LoadedModel
 from gateseg.runtime.model_info import HALLWAY
 from gateseg.runtime.pairing import camera_of

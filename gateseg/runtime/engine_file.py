@@ -9,7 +9,7 @@ import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gateseg.core.errors import InputError
+from gateseg.core.errors import InputError, check_version
 from gateseg.core.files import atomic
 from gateseg.runtime.model_info import ModelInfo
 
@@ -57,11 +57,10 @@ class Engine:
         try:
             length, mark = _END.unpack(data[-_END.size :])
             plan, record = data[: -_END.size - length], json.loads(bytes(data[-_END.size - length : -_END.size]))
-            newer = record["format_version"] > FORMAT_VERSION
-        except (struct.error, ValueError, KeyError, TypeError, RecursionError):
+            version = int(record["format_version"])
+        except (struct.error, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise foreign from None
-        if newer:
-            raise InputError(f"{path}: written by a newer gateseg. Upgrade gateseg.")
+        check_version(path, version, FORMAT_VERSION)
         try:
             origin = Origin(**record["origin"])
             if mark != _MARK or origin.library not in EXTRAS or record["plan_crc32"] != zlib.crc32(plan):

@@ -20,9 +20,9 @@ from gateseg.core.errors import InputError
 from gateseg.core.progress import log
 from gateseg.runtime.console import Keyboard
 from gateseg.runtime.failsafe import FLYING, OPERATOR, PILOT, READY, SAFE, Failsafe, Limits, Sight, Step
+from gateseg.runtime.feed import Feed
 from gateseg.runtime.flight_log import FlightLog
 from gateseg.runtime.links.base import NEUTRAL_SECONDS, Link
-from gateseg.runtime.live import Feed
 
 WATCH_SECONDS = 0.004  # between checks, when nothing happens
 SIGNAL, FILE_END, TIME_UP = "a signal ended it", "the video ended", "the time is up"

@@ -1,40 +1,26 @@
-"""Live video, read in a thread of its own so that only the newest frame is ever waiting."""
+"""Live video: a camera, a stream, or a file played at its own speed."""
 
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
-from threading import Condition, Event, Thread
-from typing import Any, NamedTuple
+from threading import Event
 from urllib.parse import parse_qsl
 
 import av
-import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
+from gateseg.runtime.feed import OPEN_SECONDS, READ_SECONDS, Feed, Source
 from gateseg.runtime.video import Frame, Frames, frame_rate, numbered, upright
 
-OPEN_SECONDS, READ_SECONDS, RETRY_SECONDS = 3.0, 1.0, 0.1
+RETRY_SECONDS = 0.1
 _WAITED = 0.002  # a read that took longer found nothing queued
 _STREAM_OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "overrun_nonfatal": "1", "max_delay": "20000"}
-_STILL_LEVELS, _STILL_SHARE = 4, 0.005  # a pan of one pixel in 1280 changes about a tenth of a hall by more
-
-Source = Callable[[Event], Iterator[tuple[Any, float]]]
-"""Yields values and their times on `time.monotonic`, until the event is set."""
-
-
-class Reading(NamedTuple):
-    """A frame or a pose."""
-
-    value: Any
-    time: float
-    changed: float
-    """The time of the last one that differed from those before it."""
 
 
 def is_live(source: str) -> bool:
@@ -125,56 +111,6 @@ def open_source(source: str) -> Source:
             yield frame.rgb, due
 
     return play
-
-
-class Stillness:
-    """Tells a frozen picture, which a codec may still touch up or a receiver write a clock on, from a moving one."""
-
-    def __init__(self) -> None:
-        self._last: np.ndarray | None = None
-
-    def __call__(self, rgb: np.ndarray) -> bool:
-        small = cv2.cvtColor(cv2.resize(cv2.resize(rgb, (160, 96)), (80, 48)), cv2.COLOR_RGB2GRAY)
-        if self._last is not None and (cv2.absdiff(small, self._last) > _STILL_LEVELS).mean() < _STILL_SHARE:
-            return True
-        self._last = small
-        return False
-
-
-class Feed:
-    """Reads a source without pause, and keeps its newest reading."""
-
-    def __init__(self, source: Source, is_still: Callable[[Any], bool] = lambda value: False) -> None:
-        self.newest: Reading | None = None
-        self.ended = False
-        self.error: Exception | None = None
-        """What ended it, if not the end of a file."""
-        self._stop, self._news = Event(), Condition()
-        self._thread = Thread(target=self._read, args=(source, is_still), daemon=True)
-        self._thread.start()
-
-    def _read(self, source: Source, is_still: Callable[[Any], bool]) -> None:
-        changed = -math.inf
-        try:
-            for value, taken in source(self._stop):
-                changed = changed if is_still(value) else taken
-                with self._news:
-                    self.newest = Reading(value, taken, changed)
-                    self._news.notify_all()
-        except Exception as error:
-            self.error = error
-        finally:
-            self.ended = True
-
-    def after(self, reading: Reading | None, timeout: float = 0.05) -> Reading | None:
-        """Return the newest reading once it is not this one, or `None` if that takes too long."""
-        with self._news:
-            return self.newest if self._news.wait_for(lambda: self.newest is not reading, timeout) else None
-
-    def close(self) -> None:
-        """Stop reading."""
-        self._stop.set()
-        self._thread.join(OPEN_SECONDS + READ_SECONDS)
 
 
 class LiveFrames:

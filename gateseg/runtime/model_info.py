@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gateseg.core.errors import InputError
+from gateseg.core.errors import InputError, check_version
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,8 +46,7 @@ def read_metadata(kind: type[Info], text: str | None, path: Path, wanted: str) -
     """Read a file's metadata into a dataclass that has a `format_version`. Errors say that it is not the `wanted`."""
     try:
         fields = json.loads(text or "")
-        if fields["format_version"] > kind.format_version:  # type: ignore[attr-defined]
-            raise InputError(f"{path}: written by a newer gateseg. Upgrade gateseg.")
+        check_version(path, fields["format_version"], kind.format_version)  # type: ignore[attr-defined]
         return kind(**fields)
     except (json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path}: not a gateseg {wanted}.") from None

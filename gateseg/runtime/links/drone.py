@@ -9,11 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, model_validator
 
-from gateseg.core.config import Settings, read_yaml, repeated, validate
+from gateseg.core.config import Settings, Share, read_yaml, repeated, validate
 from gateseg.core.errors import InputError
 from gateseg.runtime.policy import GRAVITY
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Degrees = Annotated[float, Field(ge=10, le=1998)]
 _STICKS = np.linspace(0, 1, 1001)
 # Betaflight takes a throttle under `min_check`, 5% by default, with full yaw as the gesture that arms.

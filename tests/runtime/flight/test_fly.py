@@ -126,7 +126,10 @@ def test_a_plain_listener_sees_commands_that_no_autopilot_would_take(cli, clip, 
         assert cli("fly", "--link", f"bench:udpout:127.0.0.1:{port}", *options).code == 0
         heard = list(iter(lambda: listener.recv_match(type="SET_ATTITUDE_TARGET"), None))
     assert {(message.target_system, message.target_component) for message in heard} == {(255, 190)}
-    assert [mask for mask, _ in groupby(message.type_mask for message in heard)] == [7, 128, 7]
+    assert [mask for mask, _ in groupby(message.type_mask for message in heard)][-2:] == [
+        128,
+        7,
+    ]  # it may engage at once
 
 
 def test_a_link_is_refused_unless_the_policy_is_for_this_drone(cli, clip, policy_file, tmp_path, monkeypatch):

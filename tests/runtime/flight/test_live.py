@@ -16,7 +16,8 @@ from standins import Running, Transmitter, free_port, picture, wait_for
 
 from gateseg import InputError
 from gateseg.runtime import live
-from gateseg.runtime.live import Feed, LiveVideo, Stillness, open_source
+from gateseg.runtime.feed import Feed, Stillness
+from gateseg.runtime.live import LiveVideo, open_source
 from gateseg.runtime.video import Frames, video_writer
 
 SDP = "v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=-\r\nc=IN IP4 127.0.0.1\r\nt=0 0\r\n"
@@ -74,16 +75,16 @@ def test_rtsp_and_described_rtp_give_frames(tmp_path):
 
 
 def test_predict_takes_a_stream_until_it_ends(cli, tmp_path, monkeypatch):
-    from gateseg.pipeline import predict
+    from gateseg.pipeline import predictors
 
-    def overlay(rgb, detection):
+    def paint(rgb, mask):
         seen.append(rgb)
         if len(seen) == 5:
             signal.raise_signal(signal.SIGINT)
         return rgb
 
     seen = []
-    monkeypatch.setattr(predict, "overlay", overlay)
+    monkeypatch.setattr(predictors, "paint", paint)
     with closing(Transmitter()) as sender:
         result = cli("predict", sender.url, "--out", tmp_path, "--patience", 60, "--json")
     lines = [json.loads(line) for line in (tmp_path / "gates.jsonl").read_text().splitlines()]
