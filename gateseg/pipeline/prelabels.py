@@ -26,7 +26,7 @@ def prelabel_writer(folder: Path) -> Iterator[Callable[[Frame, Quads], None]]:
         save_image(picture, frame.rgb)
         # Both tools measure from a pixel's edge.
         polygons = [[[round(x + 0.5, 2), round(y + 0.5, 2)] for x, y in corners] for corners in gates]
-        shapes = [
+        shapes: list[dict[str, object]] = [
             {"label": LABEL, "points": points, "shape_type": "polygon", "group_id": None, "flags": {}}
             for points in polygons
         ]

@@ -118,5 +118,5 @@ class Navigator:
 def _unit(goal: ArrayLike) -> np.ndarray:
     direction = np.asarray(goal, float)
     if direction.shape != (3,) or not 0 < (length := math.hypot(*direction)) < math.inf:
-        raise InputError(f"a goal must be a direction of three numbers, forward, left and up, not {goal}.")
+        raise InputError(f"a goal must be a direction of three numbers, forward, left and up, not {goal!r}.")
     return direction / length
