@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from gateseg.geometry.camera import Camera
 
 MASKS, RANGES = "masks", "range"
-RING_COLOUR = (255, 230, 0)
-TINT = 0.4  # of an overlay that is the value map
-_VALUE_COLOURS = np.linspace((255, 0, 0), (0, 255, 80), 256).astype(np.uint8)
+CORNER_COLOUR, BIN_COLOUR = (255, 230, 0), (255, 0, 0)
+TINT = 0.5  # of an overlay that is the value map
 
 
 class Prediction(NamedTuple):
@@ -58,7 +57,7 @@ class GatePredictor:
         return Prediction(
             {"gates": [gate.to_dict() for gate in found.gates]},
             lambda: {MASKS: to_bytes(found.mask)},
-            lambda: _ringed(paint(rgb, found.mask), corners, max(3, max(rgb.shape) // 160)),
+            lambda: _ringed(paint(rgb, found.mask), corners, max(3, max(rgb.shape) // 160), CORNER_COLOUR),
         )
 
 
@@ -102,7 +101,7 @@ class HallwayPredictor:
                 MASKS: to_bytes(maps[VALUE]),
                 RANGES: _millimetres(maps[RANGE], (GRID, GRID) if self.video else size),
             },
-            lambda: _ringed(_tinted(rgb, maps[VALUE]), [pixel], max(3, max(size) // GRID)),
+            lambda: _ringed(_tinted(rgb, maps[VALUE]), [pixel], max(3, max(size) // GRID), BIN_COLOUR),
         )
 
 
@@ -112,10 +111,13 @@ def _millimetres(shares: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _tinted(rgb: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return cv2.addWeighted(rgb, 1 - TINT, resize(_VALUE_COLOURS[to_bytes(values)], size_of(rgb)), TINT, 0)
+    """Return a frame in grey, since its own colours would pass for values, under a map from purple to yellow."""
+    grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    colours = cv2.cvtColor(cv2.applyColorMap(to_bytes(values), cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)
+    return cv2.addWeighted(grey, 1 - TINT, resize(colours, size_of(rgb)), TINT, 0, dst=grey)
 
 
-def _ringed(picture: np.ndarray, points: list[np.ndarray], radius: int) -> np.ndarray:
+def _ringed(picture: np.ndarray, points: list[np.ndarray], radius: int, colour: tuple[int, ...]) -> np.ndarray:
     for point in points:
-        cv2.circle(picture, point.round().astype(int).tolist(), radius, RING_COLOUR, max(1, radius // 3), cv2.LINE_AA)
+        cv2.circle(picture, point.round().astype(int).tolist(), radius, colour, max(1, radius // 3), cv2.LINE_AA)
     return picture

@@ -37,7 +37,8 @@ def test_a_hallway_model_gives_values_depths_and_the_best_direction(cli, colour_
     assert line["direction"] == pytest.approx(ray / np.linalg.norm(ray), abs=1e-4)
     assert (line["left_deg"], line["up_deg"], line["value"], line["depth_m"]) == (-26.0, 18.2, 1, 0.75)
     overlay = load_image(out / "overlays/hall.jpg").astype(int)
-    assert overlay[104, 610, 1] > overlay[300, 100, 1] + 50 and min(overlay[104, 630, :2]) > 200  # green, and a ring
+    assert overlay[104, 610, 1] > overlay[300, 100, 1] + 50
+    assert overlay[104, 630] == pytest.approx([255, 0, 0], abs=30)  # the ring
 
 
 def test_a_calibration_gives_the_true_direction(cli, colour_model, frame, tmp_path):
