@@ -1,10 +1,11 @@
 PYTHON ?= python3
 OLDEST_PYTHON ?= python3.10
+EXTRAS ?= flight bags cluster policy blender tensorrt-rtx tensorrt
 OUT ?= runs/demo
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench check-runtime
+.PHONY: demo test lint bench check-wheel check-runtime check-install
 
 demo: .venv/installed
 	$(BIN)/gateseg build quickstart --out $(OUT) --overwrite
@@ -19,13 +20,18 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/python benchmarks/composites.py
-	$(BIN)/python benchmarks/latency.py
-	$(BIN)/python benchmarks/race.py
+	$(BIN)/python -m benchmarks.suite $(ARGS)
 
-# The install without torch, on the oldest Python, in an environment of its own.
+# Each of these installs gateseg outside the checkout, and uses it with the network watched.
+check-wheel: .venv/installed
+	scripts/check_install.sh smoke $(BIN)/python
+
 check-runtime:
-	scripts/check_runtime.sh $(OLDEST_PYTHON)
+	scripts/check_install.sh runtime $(OLDEST_PYTHON)
+
+check-install:
+	scripts/check_install.sh wheel $(PYTHON) $(EXTRAS)
+	scripts/check_install.sh git $(PYTHON)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
