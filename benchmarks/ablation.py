@@ -66,7 +66,7 @@ def without_video_chain(recipe: Recipe) -> list[Any]:
     """Pictures as they were rendered, but for the crop."""
     chain = loading.video_chain()
     chain.transforms = []
-    return [patch.object(loading, "video_chain", lambda: chain), patch.object(loading, "vary_colour", lambda x: x)]
+    return [patch.object(loading, "video_chain", lambda: chain)]
 
 
 def added(kind: str, count: int, **keys: Any) -> list[str]:

@@ -1,7 +1,7 @@
-# The level camera that the bundled hallway model flies by: a pinhole, 100 degrees across, in Kalibr's layout.
+# The level camera that the bundled hallway model flies by, in Kalibr's layout: a fisheye of 130 by 102 degrees.
 cam0:
-  camera_model: pinhole
-  intrinsics: [268.5, 268.5, 319.5, 239.5]  # fx, fy, cx, cy
+  camera_model: ds
+  intrinsics: [0.0, 0.5, 251.0, 251.0, 319.5, 239.5]  # xi, alpha, fx, fy, cx, cy
   distortion_model: none
   distortion_coeffs: []
   resolution: [640, 480]

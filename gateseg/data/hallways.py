@@ -32,7 +32,7 @@ from gateseg.runtime.backends import open_backend
 from gateseg.runtime.model_info import HALLWAY
 
 VIEWS_PER_BUILDING = 32
-HANDHELD_SHARE = 0.45  # of views, which have other lenses and attitudes, and teach only range
+HANDHELD_SHARE = 0.5  # of views, which have other lenses and attitudes, and teach only range
 WOBBLE = 0.05  # radians of pitch and roll in flight
 FITTED_VIEWS = 2048
 TRACED_SAMPLES = 16
@@ -156,7 +156,7 @@ class Hallways(SourceSettings):
                     if handheld := rng.random() < HANDHELD_SHARE:
                         shot = _handheld_shot(rng, building, rng.choice(lenses))
                     else:
-                        state = flight_state(rng, building, policy, 25 if self.policy else 0)
+                        state = flight_state(rng, building, policy, 8 if self.policy else 0)
                         attitude = rotation(0, rng.gauss(0, WOBBLE), rng.gauss(0, WOBBLE))
                         shot = level_shot(own, state, attitude)
                     image, distances = building.view(shot)
@@ -176,9 +176,10 @@ class Hallways(SourceSettings):
 
 def flight_state(rng: Random, building: Building, policy: StandIn, most_steps: int) -> State:
     """Return a state that the policy gets into, and often strays from."""
-    start = random_state(rng, building.random_place(rng, 0.42, (0.6, building.plan.height - 0.42)))
-    turns = [policy.actions[rng.randrange(len(policy.actions))]] * rng.randint(0, 3)
-    return rollouts.fly(building.field, start, policy, rng.randint(0, most_steps), np.reshape(turns, (-1, 3)))
+    start = random_state(rng, building.random_place(rng, 0.42, (rng.choice([0.5, 1.2, 1.2]), building.plan.height - 0.42)))
+    way = policy.actions[rng.randrange(len(policy.actions))] * [1, 0.7, 0.4]
+    turns = [way / np.linalg.norm(way), *[np.array([1.0, 0, 0])] * rng.randint(0, 4)]
+    return rollouts.fly(building.field, start, policy, rng.randint(0, most_steps), np.array(turns))
 
 
 def _handheld_lens(rng: Random, size: Size) -> Camera:
@@ -188,10 +189,14 @@ def _handheld_lens(rng: Random, size: Size) -> Camera:
 
 
 def _handheld_shot(rng: Random, building: Building, camera: Camera) -> Shot:
-    """Return a view as people take them: of something in the room, and seldom of the nearest wall."""
-    place = building.random_place(rng, 0.45, (rng.choice([0.5, 1.2, 1.2]), 1.8), rooms=4)
-    state, area = random_state(rng, place), building.plan.area_at(place)
-    if area and rng.random() < 0.75:
-        x, y = area.low + area.size * [rng.random(), rng.random()] - place[:2]
-        state = *state[:3], x, y
-    return level_shot(camera, state, rotation(0, rng.triangular(-0.2, 0.75, 0.15), rng.gauss(0, 0.07)))
+    """Return a view as people take them: mostly of something a few steps away, and seldom of the nearest wall."""
+    place = building.random_place(rng, 0.4, (rng.choice([0.5, 1.2, 1.2, 1.2]), 1.8), rooms=6)
+    state, pitch, area = random_state(rng, place), rng.gauss(0.1, 0.15), building.plan.area_at(place)
+    assert area
+    corners = building.scene.faces[:, :3]  # the more faces a thing has, the more it draws the eye
+    within = (np.abs(corners[:, :2] - area.low - area.size / 2) < area.size / 2 - 0.05).all(1)
+    sights = corners[within & (np.abs(corners[:, :2] - place[:2]).max(1) > 1.2)] - place
+    if len(sights) and rng.random() < 0.85:
+        x, y, z = rng.choice(sights) + [rng.gauss(0, 0.3) for _ in range(3)]
+        state, pitch = (*state[:3], x, y), min(max(math.atan2(-z, math.hypot(x, y)) * rng.uniform(0.5, 1.1), -0.2), 0.8)
+    return level_shot(camera, state, rotation(0, pitch, rng.gauss(0, 0.07)))

@@ -18,10 +18,12 @@ from gateseg.render.hallways import ROOMY
 from gateseg.runtime.hallway_maps import GRID, STEP
 
 RADIUS = 0.2  # of the drone, in metres
-HORIZON, DISCOUNT = 5, 0.9
+HORIZON, DISCOUNT = 5, 0.8
+STRIDE = 2
+"""Flight steps in each of a roll-out's. With one, the next step undoes almost any action, and all are worth the same."""
 STRAIGHTNESS = 0.02  # of a map's worth, for a right angle: it settles ties
 ROOTS, ACTIONS, PROBES = np.s_[::4, ::4], np.s_[::10, ::5], np.s_[8::12, 2::6]  # bins
-PROBE_METRES = 0.25, 0.5, 0.8, 1.2
+PROBE_METRES = 0.3, 0.7, 1.1, 1.6
 State = tuple[float, float, float, float, float]
 
 
@@ -74,10 +76,10 @@ def _in_world(state: State, direction: Vector) -> Vector:
 
 
 @kernel
-def advance(state: State, direction: Vector) -> State:
-    """Fly one step in a direction of the drone's axes, and face that way."""
+def advance(state: State, direction: Vector, steps: int = 1) -> State:
+    """Fly in a direction of the drone's axes, and face that way."""
     way = _in_world(state, direction)
-    (x, y, z), level = along(state[:3], way, STEP), math.sqrt(way[0] ** 2 + way[1] ** 2)
+    (x, y, z), level = along(state[:3], way, steps * STEP), math.sqrt(way[0] ** 2 + way[1] ** 2)
     return x, y, z, way[0] / level, way[1] / level
 
 
@@ -91,13 +93,13 @@ def _feel(field: Field, state: State, probes: np.ndarray, felt: np.ndarray) -> N
 
 
 @kernel
-def _act(field: Field, state: State, policy: StandIn, felt: np.ndarray, scores: np.ndarray) -> State:
+def _act(field: Field, state: State, policy: StandIn, felt: np.ndarray, scores: np.ndarray) -> Vector:
     _feel(field, state, policy.probes, felt)
     scores[:] = 0
     for i in range(len(felt)):
         for k in range(len(scores)):
             scores[k] += felt[i] * policy.weights[i, k]
-    return advance(state, vector_at(policy.actions[scores.argmax()], 0))
+    return vector_at(policy.actions[scores.argmax()], 0)
 
 
 @kernel
@@ -105,10 +107,8 @@ def fly(field: Field, state: State, policy: StandIn, steps: int, turns: np.ndarr
     """Fly the stand-in for some steps and then in some directions, (N, 3), stopping short of a collision."""
     felt, scores = np.ones(len(policy.weights), np.float32), np.empty(len(policy.actions), np.float32)
     for step in range(steps + len(turns)):
-        if step < steps:
-            following = _act(field, state, policy, felt, scores)
-        else:
-            following = advance(state, vector_at(turns[step - steps], 0))
+        way = _act(field, state, policy, felt, scores) if step < steps else vector_at(turns[step - steps], 0)
+        following = advance(state, way, 1)
         if look_up(field, following[:3]) < RADIUS + 0.05:
             break
         state = following
@@ -121,13 +121,16 @@ def returns(field: Field, state: State, policy: StandIn, directions: np.ndarray)
     felt, scores = np.ones(len(policy.weights), np.float32), np.empty(len(policy.actions), np.float32)
     totals = np.zeros(len(directions), np.float32)
     for i in range(len(directions)):
-        here = advance(state, vector_at(directions[i], 0))
+        here, way = state, vector_at(directions[i], 0)
         for step in range(HORIZON):
-            earned = reward(look_up(field, here[:3]))
+            earned = 1.0
+            for part in range(STRIDE):  # the least on the way, so that no wall is stepped over
+                earned = min(earned, reward(look_up(field, advance(here, way, part + 1)[:3])))
             totals[i] += DISCOUNT**step * earned
             if earned == 0 or step == HORIZON - 1:
                 break
-            here = _act(field, here, policy, felt, scores)
+            here = advance(here, way, STRIDE)
+            way = _act(field, here, policy, felt, scores)
     return totals * np.float32((1 - DISCOUNT) / (1 - DISCOUNT**HORIZON))
 
 

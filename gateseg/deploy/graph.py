@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from gateseg.core.errors import ignoring_warnings
+from gateseg.core.seal import sealed
 from gateseg.models.encoders import TimmEncoder, is_swin
 from gateseg.models.networks import CompactEncoder, Network
 from gateseg.models.swin import FastSwin
@@ -60,7 +61,7 @@ def for_speed(network: Network, precision: str) -> Deployed:
     """Return a copy of a trained network in its fastest form, for its own input size."""
     fast: Any = copy.deepcopy(network).eval()
     encoder, dtype = fast.encoder, DTYPES[precision]
-    if isinstance(encoder, CompactEncoder) and precision == "fp32":  # fp16 would round the smallest weights away
+    if type(encoder) is CompactEncoder and precision == "fp32":  # fp16 would round the smallest weights away
         return _Folded(fast).eval().requires_grad_(False)
     swin = isinstance(encoder, TimmEncoder) and is_swin(encoder.name)
     fast.encoder = _Narrowed(FastSwin(encoder, dtype) if swin else encoder.to(dtype), dtype)
@@ -102,4 +103,4 @@ def serialise(module: nn.Module, example: tuple[Tensor, ...], metadata: str, **o
     for part in parts:
         del part.metadata_props[:]  # the exporter's stack traces name the user's folders
     model.metadata_props.add(key=METADATA_KEY, value=metadata)
-    return model.SerializeToString()
+    return sealed(model.SerializeToString())

@@ -38,6 +38,7 @@ class Camera:
     name: str = field(default="cam0", compare=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "distortion", tuple(self.distortion))  # JSON gives a list, which cannot be hashed
         numbers = [self.fx, self.fy, self.cx, self.cy, self.xi, self.alpha, self.beta, *self.distortion]
         most = 4 if self.model == "equidistant" else 8
         rules = {

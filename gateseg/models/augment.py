@@ -9,9 +9,7 @@ os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it contac
 
 import albumentations as A
 import cv2
-import kornia.enhance
 import numpy as np
-import torch
 
 from gateseg.core.images import Size
 
@@ -58,6 +56,16 @@ class Bloom(A.ImageOnlyTransform):
         return cv2.addWeighted(img, 1, cv2.resize(glow, img.shape[1::-1]), rng.uniform(0.15, 0.8), 0)
 
 
+class Sheen(A.ImageOnlyTransform):
+    """Broad patches of light and shade, and the shine of polished things."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        rng, size = self.py_random, img.shape[1::-1]
+        noise = self.random_generator.standard_normal((2, rng.randint(2, 6), rng.randint(2, 8), 1), np.float32)
+        gain, shine = (cv2.resize(field.repeat(3, 2), size) for field in (np.exp(0.3 * noise[0]), 35 * noise[1] - 25))
+        return cv2.add(cv2.multiply(img, gain, dtype=cv2.CV_8U), shine.clip(0), dtype=cv2.CV_8U)
+
+
 class Halos(A.ImageOnlyTransform):
     """An FPV camera's sharpening, which goes far past what albumentations' own allows."""
 
@@ -94,6 +102,14 @@ class Static(A.ImageOnlyTransform):
         return cv2.addWeighted(img, 1, grain, rng.uniform(0.05, 0.7), 0, dtype=cv2.CV_8U)
 
 
+class Saturation(A.ImageOnlyTransform):
+    """More or less colour, and now and then a monochrome camera. It is one pass, where the libraries' make several."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        factor = math.exp(self.py_random.gauss(0, 0.3)) * (self.py_random.random() > 0.04)
+        return cv2.transform(img, factor * np.eye(3) + (1 - factor) * np.array([0.299, 0.587, 0.114]))
+
+
 def video_chain() -> A.Compose:
     """Return the per-sample photometric augmentation, in the order that light goes through a camera."""
     return A.Compose(
@@ -105,12 +121,12 @@ def video_chain() -> A.Compose:
             ChromaSmear(p=0.3),
             Halos(p=0.6),
             A.ImageCompression(quality_range=(25, 90), p=0.25),
+            Saturation(p=1),
         ]
     )
 
 
-def vary_colour(images: torch.Tensor) -> torch.Tensor:
-    """Vary the saturation of each image of a batch, on its device. A few become a monochrome camera's."""
-    factor = torch.randn(len(images), device=images.device).mul(0.3).exp()
-    factor *= torch.rand_like(factor) > 0.04
-    return kornia.enhance.adjust_saturation_with_gray_subtraction(images, factor)
+def light_chain() -> A.Compose:
+    """Return what is left of a camera's marks in a frame that has been shrunk several times, as a hallway's is."""
+    blur = A.GaussianBlur(sigma_limit=(0.4, 1), p=0.2)
+    return A.Compose([Sheen(p=0.5), Exposure(p=0.45), Bloom(p=0.15), blur, Static(p=0.15), Saturation(p=0.5)])

@@ -1,12 +1,13 @@
 """Checkpoints: written whole or not at all, and read without running any code from them."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from gateseg.core.errors import InputError
+from gateseg.core.errors import InputError, check_version
 from gateseg.core.files import atomic, require_file
 
 FORMAT_VERSION = 1
@@ -16,14 +17,16 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     """Read a gateseg checkpoint."""
     require_file(path)
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch would load damaged weights without a word
+                raise zipfile.BadZipFile
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         version = int(checkpoint["gateseg"]["format_version"])
     except Exception:  # a foreign or cut-off file can fail in the unpickler in any way at all
         raise InputError(
             f"{path}: not a gateseg checkpoint, or a damaged one. Give a .ckpt that training wrote."
         ) from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path}: written by a newer gateseg (format {version}). Upgrade gateseg.")
+    check_version(path, version, FORMAT_VERSION)
     return checkpoint
 
 

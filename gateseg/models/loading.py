@@ -19,7 +19,7 @@ from gateseg.data.scoring import labelled_lines
 from gateseg.data.store import Dataset, spread
 from gateseg.geometry.edges import Labels
 from gateseg.geometry.raster import rasterise
-from gateseg.models.augment import random_window, vary_colour, video_chain
+from gateseg.models.augment import light_chain, random_window, video_chain
 from gateseg.models.networks import OUTPUT_STRIDE
 from gateseg.runtime.model_info import HALLWAY
 
@@ -35,7 +35,7 @@ class Examples(torch.utils.data.Dataset):
 
     def __init__(self, dataset: Dataset, size: Size, window: Size, with_truth: bool = False) -> None:
         self.dataset, self.size, self.window, self.with_truth = dataset, size, window, with_truth
-        self.chain = video_chain()
+        self.chain = light_chain() if dataset.manifest.task == HALLWAY else video_chain()
 
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
         index, seed = draw
@@ -183,6 +183,4 @@ class GateData(LightningDataModule):
         return [DataLoader(examples, self.batch_size, sampler=[(index, None) for index in indices]) for indices in held]
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        image = batch["image"].permute(0, 3, 1, 2).float().div_(255)
-        batch["image"] = vary_colour(image) if self.augment and self.trainer and self.trainer.training else image
-        return batch
+        return batch | {"image": batch["image"].permute(0, 3, 1, 2).float().div_(255)}

@@ -42,7 +42,7 @@ def map_losses(logits: Tensor, target: Tensor, known: Tensor) -> dict[str, Tenso
     value, depth = value - value.mean((1, 2), keepdim=True), depth - 0.7 * depth.mean((1, 2), keepdim=True)
     return {
         "value": mean(entropy[:, VALUE], VALUE),
-        "advantage": 30 * mean(value.square(), VALUE),
+        "advantage": 25 * mean(value.square(), VALUE),
         "free": 0.3 * mean(entropy[:, FREE], FREE),
         "range": 2 * mean(depth.abs(), RANGE),
         "trail": 0.1 * mean(entropy[:, TRAIL], TRAIL),

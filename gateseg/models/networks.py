@@ -21,6 +21,11 @@ def conv(channels: int, width: int, kernel: int = 3, stride: int = 1) -> nn.Sequ
     )
 
 
+def _spread(values: Tensor, image: Tensor, training: bool) -> Tensor:
+    """Repeat a value for each colour along a row: torch broadcasts over interleaved colours ten times slower."""
+    return values.expand(-1, -1, 1, image.shape[3]).contiguous(memory_format=torch.channels_last) if training else values
+
+
 class Residual(nn.Module):
     """One 3x3 convolution with a skip, which ONNX Runtime and TensorRT both fuse into one kernel."""
 
@@ -52,6 +57,14 @@ class CompactEncoder(nn.Module):
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[1:]
+
+
+class LevelledEncoder(CompactEncoder):
+    """First takes out each frame's own cast and contrast, which say nothing of its shape."""
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        image = image - _spread(F.adaptive_avg_pool2d(image, 1), image, self.training)
+        return super().forward(image * (1 / (image.abs().mean((1, 2, 3), keepdim=True) + 0.1)))
 
 
 class Decoder(nn.Module):
@@ -123,13 +136,16 @@ class Network(nn.Module):
         self.register_buffer("gain", 1 / torch.tensor(encoder.std).view(1, 3, 1, 1))
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.decoder(self.encoder((image - self.mean) * self.gain))
+        mean, gain = (_spread(values, image, self.training) for values in (self.mean, self.gain))
+        return self.decoder(self.encoder((image - mean) * gain))
 
 
 def build_network(name: str, size: tuple[int, int], weights: str = "random", task: str = GATE_EDGES) -> Network:
     """Build `compact`, or a timm encoder under the light decoder. `weights` is `random`, `pretrained` or a file."""
+    if name == "compact" and task == HALLWAY:
+        return Network(LevelledEncoder(), CompactEncoder.channels, MapDecoder)
     if name == "compact":
-        return Network(CompactEncoder(), CompactEncoder.channels, MapDecoder if task == HALLWAY else GatedDecoder)
+        return Network(CompactEncoder(), CompactEncoder.channels, GatedDecoder)
     if name == DILATED_VGG:
         if task != HALLWAY:
             raise InputError(f"network '{name}' is for hallways, and too coarse for edges. Choose another.")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gateseg.core.errors import InputError
 from gateseg.core.files import keep_inputs, protect, remove
 from gateseg.core.progress import log
 from gateseg.data.generate import generate
@@ -28,6 +29,7 @@ from gateseg.pipeline.frame_sets import FrameSet, open_sets
 from gateseg.pipeline.report import write_report
 from gateseg.runtime.detector import Detector
 from gateseg.runtime.gates import find_gates
+from gateseg.runtime.model_info import HALLWAY
 
 MODEL, REPORT, DATASET = "detector.onnx", "report.html", "dataset"
 GENERATION_SHARE = 0.2  # of the wall time, at most
@@ -51,6 +53,8 @@ def build(
     checkpoint, model, report = out / CHECKPOINT, out / MODEL, out / REPORT
 
     # Whatever can be refused is refused before the long work starts.
+    if recipe.task == HALLWAY:
+        raise InputError("this recipe is for hallways, which train in rounds. Use `gateseg hallway train`.")
     resuming = checkpoint.exists() and not overwrite
     labellers = [getattr(source, "model", None) for source in recipe.sources.values()]
     keep_inputs([recipe.train.weights, recipe.train.teacher, eval_data, *labellers], [checkpoint, model, out / DATASET])

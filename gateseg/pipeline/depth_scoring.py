@@ -12,7 +12,7 @@ from gateseg.core.files import find_files
 from gateseg.core.images import find_images, load_image, resize, same_shape, size_of
 from gateseg.core.progress import track
 from gateseg.runtime.backends import Backend
-from gateseg.runtime.hallway_maps import RANGE, to_metres
+from gateseg.runtime.hallway_maps import RANGE
 
 THRESHOLDS = np.linspace(1, 4, 13)  # metres
 LEAST_SHARE = 0.05  # of a frame's known pixels, that each side of a threshold needs for its AUC
@@ -51,7 +51,7 @@ def areas_under_roc(guess: np.ndarray, truth: np.ndarray) -> list[float]:
 
 
 def score_depth(backend: Backend, pairs: list[tuple[Path, Path]]) -> dict[str, Any]:
-    """Return the mean AUC over frames and thresholds, and the mean over thresholds of precision against recall."""
+    """Return the mean AUC over thresholds and then frames, and the mean over thresholds of precision against recall."""
     areas, by_row, counts = [], [], np.zeros((len(THRESHOLDS) + 1, LEVELS))
     for image_path, depth_path in track(pairs, "RGB-D frames", len(pairs)):
         image, depth = load_image(image_path), _load_depth(depth_path)
@@ -59,8 +59,9 @@ def score_depth(backend: Backend, pairs: list[tuple[Path, Path]]) -> dict[str, A
             raise InputError(f"{depth_path}: has another aspect ratio than {image_path}. Register it to the picture.")
         seen = backend.run(resize(image, (backend.info.width, backend.info.height)))[RANGE]
         shares, known = cv2.resize(seen, size_of(depth)), depth > 0
-        areas += areas_under_roc(to_metres(shares[known]), depth[known])
-        by_row += areas_under_roc(-np.nonzero(known)[0], depth[known])
+        if own := areas_under_roc(shares[known], depth[known]):
+            areas.append(np.mean(own))
+            by_row.append(np.mean(areas_under_roc(-np.nonzero(known)[0], depth[known])))
         np.add.at(counts, (np.searchsorted(THRESHOLDS, depth[known]), (shares[known] * (LEVELS - 1)).astype(int)), 1)
     if not areas:
         raise InputError(f"{pairs[0][1].parent}: no frame has depths on both sides of 1 to 4 m. Are they millimetres?")

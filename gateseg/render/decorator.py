@@ -98,7 +98,7 @@ class _Decorator:
                     self.add(block(0.04, width, 0, top - 0.01, y=width / 2), door, hinge)
 
     def fixture(self, pose: Pose, width: float, trim: Material, door: Material) -> None:
-        """Hang a closed door, a window, pictures or nothing on a stretch of wall."""
+        """Hang a closed door, a window, pictures, a shelf, a fuse box or nothing on a stretch of wall."""
         rng, luck = self.rng, self.rng.random()
         if luck < 0.22:
             width, top = min(width - 0.1, 1), rng.uniform(2, 2.15)
@@ -113,14 +113,22 @@ class _Decorator:
                 half, y = min(side * rng.uniform(0.25, 0.7), 0.6), rng.uniform(-0.5, 0.5) * (width - side)
                 sheet = board(side, z + half, z - half, rng.uniform(0.005, 0.03))
                 self.add([sheet], self.look(rng.choice(["picture", "picture", "thing"])), moved(pose, y=y))
+        elif luck < 0.68:
+            z = rng.uniform(1, 1.9)
+            self.add(block(0.22, width, z, z + 0.03, 0.11), trim, pose)
+            self.furniture.clutter(moved(pose, 0.12), 0.1, width, z + 0.03, 4)
+        elif luck < 0.74:
+            z, side = rng.uniform(0.9, 1.7), log_uniform(rng, 0.1, 0.7)
+            box = block(side / 3, side, z, z + side, side / 6) + block(0.04, 0.04, z, self.plan.height, 0.03)[:4]
+            self.add(box, self.look("thing"), pose)
 
     def lights(self) -> None:
         rng, scene, height = self.stylist("lights"), self.scene, self.plan.height
-        scene.ambient = (rng.uniform(0.12, 0.45),) * 3
+        scene.ambient = (rng.uniform(0.08, 0.4),) * 3
         for lift in 1.5, 0.2:  # from afar, to stand for light that has bounced about
             yaw = rng.uniform(0, math.tau)
             place = 300 * math.cos(yaw), 300 * math.sin(yaw), 300 * lift
-            scene.light(place, (rng.uniform(0.1, 0.4),) * 3, 1e5)
+            scene.light(place, (rng.uniform(0.1, 0.6),) * 3, 1e5)
         size = rng.choice([(0.6, 0.6), (0.15, 1.2), (1.2, 0.15), (0.25, 0.25)])
         for area in self.plan.areas:
             warmth = rng.gauss(0.04, 0.08)
@@ -156,7 +164,7 @@ class _Decorator:
         rng = self.rng
         doorways = [(wall.pose, wall.doorway) for wall in area.walls if wall.doorway]
         taken = [(moved(pose, 0.4, (start + end) / 2).position, 0.6) for pose, (start, end, _) in doorways]
-        for _ in range(round(area.size.prod() * rng.uniform(0.4, 1.3))):
+        for _ in range(round(area.size.prod() * rng.uniform(0.5, 1.8))):
             wall, column = rng.choice(area.walls), rng.choice([ALONG_WALL, ALONG_WALL, IN_ROOM])
             kind = self.pick(column, math.inf, math.inf)
             assert kind

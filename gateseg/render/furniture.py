@@ -27,6 +27,7 @@ KINDS = {
     "desk": (1.6, 1.7, 0, 2, 0.7),
     "floor_lamp": (0.45, 0.45, 0.7, 1, 0.2),
     "heap": (0.7, 0.9, 1, 2, 1),
+    "junk": (0.8, 1.1, 1, 3, 1.5),
     "ladder": (1.2, 0.6, 0.3, 0.2, 0.1),
     "lockers": (0.5, 1.6, 2, 1, 0),
     "low_table": (0.7, 1.1, 0.5, 1, 2),
@@ -37,7 +38,7 @@ KINDS = {
     "round_table": (1.7, 1.7, 0, 0.5, 2),
     "shelf": (0.7, 2.1, 0.5, 1, 0.2),
     "sofa": (0.9, 2.1, 1, 3, 1.5),
-    "table": (1.7, 2.4, 0, 1, 6),
+    "table": (1.7, 2.6, 0, 1, 6),
     "trolley": (0.55, 0.9, 1, 0.5, 0.4),
     "vending_machine": (0.8, 1.0, 1, 0.7, 0),
     "whiteboard": (0.6, 1.5, 0.7, 0.5, 0.2),
@@ -105,8 +106,8 @@ class Furniture(Props):
 
     def table(self, pose: Pose) -> None:
         rng = self.rng
-        depth, width = rng.uniform(0.75, 1.15), rng.uniform(1.2, 2.4)
-        self._top(pose, depth, width, rng.uniform(0.7, 0.8), 7)
+        depth, width = rng.uniform(0.75, 1.15), rng.uniform(1.2, 2.8)
+        self._top(pose, depth, width, rng.uniform(0.7, 0.8), 12)
         chair, look, taken = self._chair(), self.paint(), rng.uniform(0.2, 1.2)
         for side in -1, 1:
             for y in np.arange(0.35 - width / 2, width / 2 - 0.25, 0.65):
@@ -198,6 +199,19 @@ class Furniture(Props):
     def heap(self, pose: Pose) -> None:
         for z in 0, 0.15:
             self.clutter(pose, 0.6, 0.8, z, 5)
+
+    def junk(self, pose: Pose) -> None:
+        """Add a thing of no kind at all, out of boxes, drums and rods: real rooms hold more than any list."""
+        rng, z = self.rng, 0.0
+        for _ in range(rng.randint(1, 4)):
+            width, top = rng.uniform(0.3, 1), z + rng.uniform(0.2, 0.65)
+            here, depth = moved(pose, yaw=rng.gauss(0, 0.2)), rng.uniform(0.25, 0.7)
+            body = rng.choice([block(depth, width, z, top), _drum(depth / 2, z, top), _legs(depth, width, top, 0.02)])
+            self.add(body, self.look(rng.choice(["thing", "thing", "picture"])), here)
+            for _ in range(rng.randint(0, 3)):
+                a, b = ((rng.uniform(-0.4, 0.4), rng.uniform(-0.5, 0.5), rng.uniform(0, top)) for _ in range(2))
+                self.add(tube(a, b, log_uniform(rng, 0.015, 0.12)), self.paint(), here)
+            z = top
 
     def pillar(self, pose: Pose) -> None:
         radius = self.rng.uniform(0.07, 0.25)

@@ -20,7 +20,7 @@ from gateseg.render.interiors import interior
 from gateseg.render.raycast import render
 from gateseg.render.scene import Scene
 
-ROOMY = 0.8  # metres of clearance beyond which more is no better
+ROOMY = 1.0  # metres of clearance beyond which more is no better
 RAYS = 2  # a pixel, where faces meet
 
 

@@ -16,7 +16,7 @@ FINISHES = 256
 SIDE = 128
 
 # For each kind of surface: how often it is all but plain, and the least and most metres that a pattern repeats over
-_SURFACES = {"wall": (0.55, 0.5, 5.0), "ceiling": (0.5, 1.0, 5.0), "floor": (0.2, 0.6, 5.0), "thing": (0.5, 0.3, 3.0)}
+_SURFACES = {"wall": (0.55, 0.4, 4.0), "ceiling": (0.5, 1.0, 5.0), "floor": (0.2, 0.5, 3.5), "thing": (0.45, 0.2, 2.0)}
 
 
 def _grain(rng: Random) -> np.ndarray:
@@ -85,13 +85,13 @@ def interior(split: str) -> Interior:
 
 def indoor_colour(rng: Random, kind: str) -> Colour:
     """Return any colour at all, or more often one that such a surface tends to have."""
-    luck, light = rng.random(), {"wall": 0.5, "ceiling": 0.6, "floor": 0.15, "thing": 0.12}[kind]
+    luck, light = rng.random(), {"wall": 0.6, "ceiling": 0.65, "floor": 0.15, "thing": 0.12}[kind]
     if luck < light:
         return colorsys.hsv_to_rgb(rng.uniform(0, 0.7), rng.uniform(0, 0.15), rng.uniform(0.6, 1))
-    if luck < 0.65:
+    if luck < (0.85 if kind in ("wall", "ceiling") else 0.72):
         wood = colorsys.hsv_to_rgb(rng.uniform(0.02, 0.12), rng.uniform(0.25, 0.75), rng.uniform(0.25, 0.95))
-        return rng.choice([wood, wood, scaled((1, 1, 1), log_uniform(rng, 0.05, 0.6))])
-    return random_colour(rng)
+        return rng.choice([wood, wood, scaled((1, 1, 1), log_uniform(rng, 0.04, 0.6)), (0.07, 0.07, 0.08)])
+    return scaled(random_colour(rng), rng.uniform(0.5, 1))
 
 
 def random_finish(rng: Random, wardrobe: Interior, kind: str) -> Material:

@@ -73,7 +73,7 @@ def test_an_engine_is_checked_against_the_very_model_it_came_from(built, tmp_pat
 
 
 def test_the_gpu_script_runs_with_only_torch_timm_and_lightning():
-    absent = "cv2 numba pydantic onnx onnxscript onnxruntime pyarrow albumentations kornia av typer tensorrt_rtx"
+    absent = "cv2 numba pydantic onnx onnxscript onnxruntime pyarrow albumentations av typer tensorrt_rtx"
     absent += " gateseg.core.progress"  # for rich, which Lightning itself imports wherever it is installed
     script = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
     code = (
