@@ -49,7 +49,7 @@ for _tag, _constructor in {
     "timestamp": _Loader.construct_scalar,
     "opencv-matrix": _Loader.construct_yaml_map,
 }.items():
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _constructor)  # type: ignore[type-var, arg-type]
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _constructor)
 
 
 def _check_nodes(root: yaml.Node, path: Path) -> None:
@@ -185,6 +185,8 @@ def _existing(path: Path, info: ValidationInfo) -> Path:
     path = (base_folder(info) / path.expanduser()).resolve()
     if not path.exists():
         raise ValueError(f"{path} does not exist. Paths are relative to the file that names them")
+    if re.search("[\ud800-\udfff]", str(path)):  # a manifest could not record it
+        raise ValueError(f"{str(path)!a} has a name that is not UTF-8, as old archives have. Rename it")
     return path
 
 

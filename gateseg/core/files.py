@@ -113,7 +113,7 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT) and not isinstance(error, DiskFullError):
-            raise DiskFullError(error.errno, error.strerror, str(path)) from None
+            raise DiskFullError(error.errno, error.strerror, re.sub(r"\.partial-\d+-", "", str(path))) from None
         raise
     finally:
         with suppress(OSError):  # the first error is the one to tell
@@ -121,9 +121,9 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Write a UTF-8 file atomically."""
+    """Write a UTF-8 file atomically. A file name in the text that is not valid Unicode is escaped."""
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def protect(results: Iterable[Path], overwrite: bool) -> None:

@@ -42,7 +42,7 @@ class Composites(SourceSettings):
         for index, count in enumerate(shard_counts(self.count)):
             chosen = context.rng(index, "photos").sample(photos, min(PHOTOS_PER_SHARD, len(photos)))
             jobs.append(Job(count, partial(self.samples, context, index, count, chosen)))
-        return {str(self.backgrounds): fingerprint(photos)} if photos else {}, jobs
+        return {str(self.backgrounds): fingerprint(list(filter(Path.exists, photos)))} if photos else {}, jobs
 
     def samples(
         self, context: Context, index: int, count: int, photos: list[Path], skipped: list[str]

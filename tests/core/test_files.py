@@ -32,6 +32,11 @@ def test_what_a_killed_run_left_of_a_file_goes_when_it_is_written_again(tmp_path
     assert sorted(path.name for path in tmp_path.iterdir()) == [".partial-7-other-a.ckpt", "a.ckpt"]
 
 
+def test_a_report_may_name_a_file_from_a_system_that_is_not_utf8(tmp_path):
+    write_text(tmp_path / "report.html", "caf\udce9.jpg")
+    assert (tmp_path / "report.html").read_text() == r"caf\udce9.jpg"
+
+
 ALIASES = "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
 
 

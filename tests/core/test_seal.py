@@ -32,3 +32,11 @@ def test_another_tool_may_edit_a_sealed_model():
     assert model.graph.name == "network"
     model.graph.name = "edited"
     assert not is_damaged(model.SerializeToString())
+
+
+def test_a_checkpoint_with_one_wrong_weight_is_named(cli, tmp_path):
+    checkpoint = bytearray(bundled("checkpoint")["general"].read_bytes())
+    checkpoint[len(checkpoint) // 2] ^= 1
+    (tmp_path / "copy.ckpt").write_bytes(checkpoint)
+    result = cli("export", tmp_path / "copy.ckpt", "--out", tmp_path / "out")
+    assert result.code == 2 and "copy.ckpt: not a gateseg checkpoint, or a damaged one" in result.err

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gateseg import InputError
+from gateseg.core.config import validate
+from gateseg.data.footage import Footage
 from gateseg.data.store import Dataset
 from gateseg.runtime.video import Frames
 
@@ -95,6 +98,14 @@ def test_photos_as_backgrounds(photos, cli, tmp_path):
     options = "--count", 4, "--set", "size=64", "--set", f"sources.composites.backgrounds={photos}", "--json"
     result = cli("data", "generate", "quickstart", "--out", tmp_path / "out", *options)
     assert names_the_cut(result) and result.json["counts"] == {"composites": 4}
+
+
+def test_a_broken_link_is_skipped_and_a_folder_that_is_not_utf8_is_named(photos, cli, tmp_path):
+    (photos / "cut.jpg").unlink()
+    (photos / "cut.jpg").symlink_to(tmp_path / "gone.jpg")
+    assert names_the_cut(cli("data", "import", photos, "--out", tmp_path / "out", "--json"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        validate(Footage, {"path": photos.rename(tmp_path / "caf\udce9")}, "recipe")
 
 
 def test_a_phones_video_through_predict(cli, tmp_path):

@@ -50,7 +50,7 @@ class Images(Recording):
                 skipped.append(str(error))
 
     def files(self, entries: Sequence[Entry]) -> list[Path]:
-        return [entry.path for entry in entries]
+        return [entry.path for entry in entries if entry.path.exists()]  # a broken link is skipped when it is read
 
 
 class _Lens(BaseModel):
