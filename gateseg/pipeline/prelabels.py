@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from gateseg.core.files import atomic, write_text
+from gateseg.core.files import atomic
 from gateseg.core.images import save_image, size_of
 from gateseg.runtime.video import Frame
 
@@ -37,7 +37,8 @@ def prelabel_writer(folder: Path) -> Iterator[Callable[[Frame, Quads], None]]:
             "imagePath": picture.name,
             "imageData": None,
         }
-        write_text(folder / f"{frame.name}.json", json.dumps(labelme | {"imageWidth": width, "imageHeight": height}))
+        with atomic(folder / f"{frame.name}.json", durable=False) as partial:  # a durable one lists the whole folder
+            partial.write_text(json.dumps(labelme | {"imageWidth": width, "imageHeight": height}))
         image = SubElement(
             cvat, "image", id=str(len(cvat) - 1), name=f"{frame.name}.jpg", width=str(width), height=str(height)
         )
