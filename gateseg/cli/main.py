@@ -1,7 +1,9 @@
 """The `gateseg` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import errno
 import logging
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -44,11 +46,18 @@ class _Notices(logging.Handler):
         print(record.getMessage(), file=sys.stderr)
 
 
+def _thread_failed(fault: threading.ExceptHookArgs) -> None:
+    """Leave a full disk to the main thread, which TensorBoard's writer hands the same error."""
+    if getattr(fault.exc_value, "errno", None) != errno.ENOSPC:
+        threading.__excepthook__(fault)
+
+
 def main(args: list[str] | None = None) -> None:
     """Run a command. Bad input, and a disk that refuses, exit 2 with one message."""
     log = logging.getLogger("gateseg")
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)
+    threading.excepthook = _thread_failed
     try:
         app(args, prog_name="gateseg")
     except (InputError, OSError) as error:

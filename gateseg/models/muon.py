@@ -1,6 +1,6 @@
 """The compact network's optimiser."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -15,10 +15,10 @@ class Muon(torch.optim.AdamW):
     torch's and timm's own orthogonalise in bfloat16, which on most CPUs costs more than the rest of the step.
     """
 
-    def __init__(self, weights: Iterable[torch.Tensor], hidden: list[torch.Tensor], lr: float) -> None:
+    def __init__(self, weights: Iterable[torch.Tensor], hidden: Sequence[torch.Tensor], lr: float) -> None:
         others = [weight for weight in weights if not any(weight is other for other in hidden)]
         groups = [
-            {"params": hidden, "weight_decay": 0.05, "orthogonal": True},
+            {"params": list(hidden), "weight_decay": 0.05, "orthogonal": True},
             {"params": others, "weight_decay": 0.0, "orthogonal": False},
         ]
         super().__init__(groups, lr=lr, betas=(0.9, 0.99), foreach=True)

@@ -77,3 +77,5 @@ class Schedule(Callback):
     def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
         if hasattr(self, "bars"):
             self.bars.stop()
+        if isinstance(exception, KeyboardInterrupt):
+            log.warning("Stopped. Run the same command again to go on from the last checkpoint.")
