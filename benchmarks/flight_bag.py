@@ -11,6 +11,7 @@ import json
 import math
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -95,8 +96,11 @@ def frame_time(number: int) -> float:
     return 0.1037 + number / FRAME_RATE * 1.001
 
 
-def write_bag(path: Path, scene: Scene, flight: Flight, frames: int) -> None:
+def write_bag(path: Path, scene: Scene, flight: Flight, frames: int, distinct: int | None = None) -> None:
+    """Write the frames. After `distinct` of them the pictures repeat, which is quicker, and will do for timing."""
     store, camera = get_typestore(Stores.ROS1_NOETIC), flight.camera
+    renders = (encode_image(render(scene, flight.shot(frame_time(n)))) for n in range(distinct or frames))
+    jpegs = cycle(renders) if distinct else renders
 
     def make(kind: str, *fields: object) -> object:
         return store.types[kind.replace("/", "/msg/")](*fields)
@@ -111,7 +115,7 @@ def write_bag(path: Path, scene: Scene, flight: Flight, frames: int) -> None:
         return make("geometry_msgs/PoseStamped", header(t), placed)
 
     def image(t: float) -> object:
-        jpeg = np.frombuffer(encode_image(render(scene, flight.shot(t))), np.uint8)
+        jpeg = np.frombuffer(next(jpegs), np.uint8)
         return make("sensor_msgs/CompressedImage", header(t), "rgb8; jpeg compressed bgr8", jpeg)
 
     def info(t: float) -> object:
