@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,6 +42,7 @@ class Camera:
         numbers = [self.fx, self.fy, self.cx, self.cy, self.xi, self.alpha, self.beta, *self.distortion]
         most = 4 if self.model == "equidistant" else 8
         rules = {
+            f"its model must be one of {', '.join(get_args(Model))}": self.model in get_args(Model),
             "its parameters must be finite numbers": np.isfinite(numbers).all(),
             "its focal lengths must be positive": self.fx > 0 and self.fy > 0,
             f"its size must be from 1 to {MAX_PIXELS:,} pixels": min(self.size) > 0

@@ -22,6 +22,7 @@ from gateseg.geometry.pose import (
     cross,
     dot,
     minus,
+    norm,
     row_time,
     turn,
     vector_at,
@@ -86,7 +87,7 @@ def sight(point: Vector, occluders: np.ndarray, lens: np.ndarray, motion: np.nda
             break
     if not (-0.5 <= u <= lens[WIDTH] - 0.5 and -0.5 <= v <= lens[HEIGHT] - 0.5):
         return u, v, False
-    reach = 1 - CLEARANCE / math.sqrt(dot(offset, offset))
+    reach = 1 - CLEARANCE / norm(offset)
     for i in range(len(occluders)):
         hit, distance, _, _ = intersect(load_plane(occluders, i), eye, offset)
         if hit and distance < reach:
@@ -112,12 +113,12 @@ def trace_rim(rim: np.ndarray, occluders: np.ndarray, lens: np.ndarray, motion: 
         start, end = vector_at(rim[i], 0), vector_at(rim[(i + 1) % len(rim)], 0)
         side, a, b = minus(end, start), minus(start, eye), minus(end, eye)
         normal = cross(a, b)
-        angle = max(math.atan2(math.sqrt(dot(normal, normal)), dot(a, b)), 1e-9)
+        angle = max(math.atan2(norm(normal), dot(a, b)), 1e-9)
         pieces, last = int(angle / step) + 1, 0.0
         for k in range(0 if i == 0 else 1, pieces + 1):
             # Equal steps in angle, not in length: a near gate's side is seen mostly from its near end.
-            near = math.sqrt(dot(a, a)) * math.sin(angle * k / pieces)
-            share = near / (near + math.sqrt(dot(b, b)) * math.sin(angle * (1 - k / pieces)))
+            near = norm(a) * math.sin(angle * k / pieces)
+            share = near / (near + norm(b) * math.sin(angle * (1 - k / pieces)))
             u, v, seen = sight(along(start, side, share), occluders, lens, motion)
             if seen != was_seen and k > 0:  # find where it comes into view or leaves it
                 shown, hidden = (share, last) if seen else (last, share)

@@ -132,11 +132,21 @@ class PlacedGate:
     gate: Gate
     pose: Pose
 
+    @property
+    def upright(self) -> bool:
+        """Whether its legs would point at the floor."""
+        return bool(self.pose.rotation[2, 2] > 0.99)
+
+    @property
+    def stand_height(self) -> float:
+        """What its stand holds the opening's centre at. A tilted gate, such as a dive gate, hangs and has none."""
+        return self.pose.position[2] if self.upright else 0.0
+
     def faces(self) -> np.ndarray:
         """Return the solid frame and its stand on the floor at z = 0, in the world."""
         gate = self.gate
         frame = [gate.panel(-gate.depth / 2), gate.panel(gate.depth / 2), *gate.walls(True), *gate.walls(False)]
-        return place(frame + gate.stand(self.pose.position[2]), self.pose)
+        return place(frame + gate.stand(self.stand_height), self.pose)
 
     def nearest_rim(self, viewpoint: np.ndarray) -> np.ndarray:
         """Return the inner edge in the world: the rim on the face nearest the viewpoint."""

@@ -14,7 +14,6 @@ WIDTH, HEIGHT, FX, FY, CX, CY, XI, ALPHA, BETA = range(9)
 K1, K2, K3, K4, D1, D2, D3, P1, P2 = range(9, 18)  # radial numerator, radial denominator, tangential
 EQUIDISTANT, TANGENTIAL_LAST = 18, 19  # flags
 MIN_COSINE, MAX_RADIUS = 20, 21  # where the projection and the distortion fold back
-LENS_SIZE = 22
 
 
 @kernel

@@ -85,7 +85,7 @@ def add_gate(rng: Random, scene: Scene, wardrobe: Wardrobe, placed: PlacedGate) 
         walls = gate.walls(inner)
         faces += walls
         looks += _walls(rng, wardrobe, gate, walls, colour, style if inner or style == "truss" else "same")
-    stand = gate.stand(placed.pose.position[2])
+    stand = gate.stand(placed.stand_height)
     faces += stand
     looks += [material(tint=colour if gate.frame == "tube" and rng.random() < 0.6 else metal(rng))] * len(stand)
     if rng.random() < 0.35:

@@ -1,14 +1,20 @@
 """Procedural textures: surfaces, prints, lattices, and stand-ins for photographs."""
 
 import colorsys
+import inspect
 import math
 import string
+from collections.abc import Callable
 from random import Random
 
 import cv2
 import numpy as np
 
+from gateseg.geometry import pose
+
 Colour = tuple[float, float, float]
+scaled: Callable[[Colour, float], Colour] = inspect.unwrap(pose.scaled)
+"""Makes a colour lighter or darker. It is left uncompiled, since Python calls it."""
 
 
 def log_uniform(rng: Random, low: float, high: float) -> float:
@@ -28,11 +34,6 @@ def random_colour(rng: Random) -> Colour:
     if kind < 0.3:
         return colorsys.hsv_to_rgb(rng.random(), rng.uniform(0, 0.15), rng.uniform(0.03, 1))
     return colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.6 if kind < 0.7 else 0.1, 1), rng.uniform(0.2, 1))
-
-
-def scaled(colour: Colour, gain: float) -> Colour:
-    """Return a colour made lighter or darker."""
-    return colour[0] * gain, colour[1] * gain, colour[2] * gain
 
 
 def to_ink(colour: Colour) -> tuple[int, ...]:

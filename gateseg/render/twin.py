@@ -7,10 +7,9 @@ from random import Random
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from gateseg.core.bundled import locate
-from gateseg.core.config import Settings, base_folder, load_settings
+from gateseg.core.config import Settings, by_name, load_settings
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import Pose, Shot, rotation
 from gateseg.geometry.tracks import Track
@@ -32,18 +31,13 @@ POINTS_PER_PIXEL = 250  # of light, for each pixel along the side of a square fr
 class Twin(Settings):
     """A twin file: a track, and either a kind of hall to build around it or a model of the real one."""
 
-    track: Track
+    track: Annotated[Track, by_name("track", Track.load)]
     """A path, a bundled name, or the track itself."""
     hall: HallStyle | None = None
     model: Model | None = None
     """A path, or a section that also says how the file lies."""
     jitter: Annotated[float, Field(ge=0, le=5)] = 0.0
     """How far each scene may move a gate, in metres. It also turns by up to a third as many radians."""
-
-    @field_validator("track", mode="before")
-    @classmethod
-    def _read_track(cls, value: Any, info: ValidationInfo) -> Any:
-        return Track.load(locate("track", value, base_folder(info))) if isinstance(value, str | Path) else value
 
     @field_validator("model", mode="before")
     @classmethod
@@ -75,9 +69,9 @@ def stand_gates(rng: Random, twin: Twin, designs: Sequence[Gate]) -> list[Placed
             if np.linalg.norm((places[other].pose.position - pose.position)[:2]) < gate.opening[0] / 2:  # a stack
                 move, turn, ground = its_move, its_turn, below.pose.position[2] + below.gate.bounds[1]
         position = pose.position + move
-        if main and pose.rotation[2, 2] > 0.99:
+        if main and places[number].upright:
             position[2] = max(position[2], ground - gate.bounds[3] + 0.02)
-        if ground or pose.rotation[2, 2] <= 0.99:  # its stand would cross the gate below, or not point at the floor
+        if ground:  # its stand would cross the gate below
             gate = gate.model_copy(update={"support": "none"})
         stood[number] = PlacedGate(gate, Pose(position, turn @ pose.rotation)), move, turn
     return [stood[number][0] for number in range(len(places))]

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from gateseg.core.config import Settings, Span
+from gateseg.core.config import Settings, Share, Span
 from gateseg.geometry.faces import Triple, box, face
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Pose, rotation
@@ -22,7 +22,6 @@ from gateseg.render.wardrobe import Wardrobe
 
 Cladding = Literal["plain", "panels", "blocks", "corrugated", "curtain"]
 Prop = Literal["barrier", "case", "cone", "desk", "flag", "ladder", "mat", "person", "shelf", "tripod", "whiteboard"]
-Chance = Annotated[float, Field(ge=0, le=1)]
 AISLE = 2.4  # metres between the walls and the arena, where the furniture is
 
 
@@ -43,11 +42,11 @@ class HallStyle(Settings):
     """The side of the floor's tiles."""
     gloss: Span = (0.3, 1.0)
     lamps: Annotated[tuple[Literal["tubes", "panels", "high-bay"], ...], Field(min_length=1)] = ("tubes",)
-    daylight: Chance = 0.5
-    """Of windows and skylights."""
-    show: Chance = 0.0
-    """Of a race night: house lights down, coloured floods and strips of LEDs."""
-    nets: Chance = 0.8
+    daylight: Share = 0.5
+    """Of halls, which have windows and skylights."""
+    show: Share = 0.0
+    """Of halls, which have a race night: house lights down, coloured floods and strips of LEDs."""
+    nets: Share = 0.8
     motion_capture: bool = False
     pillars: Span = (0, 0)
     banners: Span = (2, 8)

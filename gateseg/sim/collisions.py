@@ -41,11 +41,11 @@ def pack_solids(gates: Sequence[PlacedGate]) -> np.ndarray:
             gate.shape == "round",
         )
         solid["outline"] = (left + right) / 2, (top + bottom) / 2, (left - right) / 2, (top - bottom) / 2
-        legs = gate.legs(placed.pose.position[2])
+        legs = gate.legs(placed.stand_height)
         solid["legs"] = len(legs)
         for i, (low, high) in enumerate(np.array(legs)):
             solid["leg_boxes"][i] = *(low + high) / 2, *(high - low) / 2
-        lowest = placed.pose.position[2] if legs else 0
+        lowest = placed.stand_height if legs else 0
         solid["radius"] = math.hypot(gate.depth / 2, max(left, -right), max(top, -bottom, lowest))
     solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < 0.01).argmax(1)
     return solids

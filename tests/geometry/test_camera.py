@@ -107,6 +107,11 @@ def test_whatever_projects_into_the_image_comes_back(model, data):
     assert np.abs(rays - points[shown] / np.linalg.norm(points[shown], axis=1, keepdims=True)).max() < 1e-5
 
 
+def test_an_unknown_model_is_not_taken_for_a_pinhole():
+    with pytest.raises(InputError, match="must be one of double-sphere"):
+        Camera("fisheye", 640, 480, 300, 300, 320, 240)
+
+
 def test_a_frame_of_another_shape_is_refused():
     camera = Camera.load("fpv")
     camera.check_frame((640, 360))
