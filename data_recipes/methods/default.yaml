@@ -15,7 +15,16 @@ ppo:
   entropy: 0.001
   noise: [0.3, 0.06]
   conditions:
-    rewards: {perception: 0.05, smoothness: 0.02, passing: 4, body_rates: 0.001, speeding: 0.02, speed_limit: 11.5}
+    rewards:
+      perception: 0.05
+      perception_speed: 3
+      lining_up: 4
+      smoothness: 0.02
+      passing: 4
+      body_rates: 0.001
+      speeding: 0.02
+      speed_limit: 11.5
+    run_up_share: 0.4
     buffer_share: 0.6
     buffer_spread: 0.33
     misses_crash: true

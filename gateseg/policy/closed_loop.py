@@ -17,6 +17,7 @@ from gateseg.runtime.detector import Detector
 from gateseg.runtime.pilot import Pilot
 from gateseg.runtime.policy import Policy, command_scale
 from gateseg.sim.episode import FLYING, STEP
+from gateseg.sim.masks import picture
 from gateseg.sim.senses import camera_at, frame_age
 from gateseg.sim.simulator import Simulator
 
@@ -71,8 +72,7 @@ class ClosedLoop:
             command = pilot.act(mask)
             actions[number] = ([command.thrust, *command.body_rates] - self._offset) / self._gain
             if number == 0:
-                enlarged = cv2.resize(mask, (len(frame),) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
-                self.view = np.hstack([frame, cv2.cvtColor(enlarged, cv2.COLOR_GRAY2RGB)])
+                self.view = np.hstack([frame, picture(mask, len(frame))])
 
         list(self._workers.map(fly, np.flatnonzero(self.simulator.outcomes == FLYING)))
         return actions

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
 from gateseg.core.files import protect
 from gateseg.core.progress import progress_bars
-from gateseg.runtime.policy import RATE_HZ, Policy
+from gateseg.runtime.policy import MASK_SIDE, RATE_HZ, Policy
 from gateseg.sim import episode
+from gateseg.sim.masks import picture
 from gateseg.sim.race import Conditions, Race
 from gateseg.sim.simulator import Simulator
 
@@ -121,18 +121,23 @@ class _Simulated:
     def __init__(self, simulator: Simulator, policy: Policy, blind: bool, filmed: bool) -> None:
         self.simulator, self.policy, self.blind = simulator, policy, blind
         self.names = {*policy.inputs, *["mask"] * filmed}
+        self.watched = np.arange(len(simulator.drones))
         policy.reset(len(simulator.drones))
 
     def __call__(self) -> np.ndarray:
-        self.seen = self.simulator.observe(self.names)
+        flying = self.simulator.outcomes[self.watched] == episode.FLYING
+        if flying.mean() <= 0.5:  # or one lost drone would keep a thousand masks being drawn until its time ran out
+            self.watched, self.policy.memory = self.watched[flying], self.policy.memory[flying]
+        self.seen = self.simulator.observe(self.names, self.watched)
         if self.blind:
             self.seen["mask"][:] = 0
-        return self.policy(self.seen)
+        actions = np.zeros((len(self.simulator.drones), 4), np.float32)
+        actions[self.watched] = self.policy(self.seen)
+        return actions
 
     @property
     def view(self) -> np.ndarray:
-        enlarged = cv2.resize(self.seen["mask"][0, 0], None, fx=4, fy=4, interpolation=cv2.INTER_NEAREST_EXACT)
-        return cv2.cvtColor(enlarged, cv2.COLOR_GRAY2RGB)
+        return picture(self.seen["mask"][0, 0], 4 * MASK_SIDE)
 
 
 def _pilots(simulator: Simulator, policy: Policy, trial: Trial, seed: int, filmed: bool) -> Any:

@@ -15,7 +15,6 @@ from gateseg.policy.stage import Stage, muon
 from gateseg.policy.student import ACTION_GAIN, AIM_GAIN, MEMORY, Student
 from gateseg.sim import senses
 from gateseg.sim.race import Race
-from gateseg.sim.simulator import Simulator
 
 SQUADRONS = 16
 GUIDED = 0.03  # share of the stage, over which the teacher hands the drones over
@@ -34,9 +33,7 @@ class Imitation(Stage):
         self.networks = self.student = Student(self.answers(self.observe()).shape[1])
         self.optimizer = muon(self.student)
         # Squadrons take turns, so that one gradient's flights are not the last one's, a moment on.
-        others = [Simulator(race, settings.conditions, settings.drones, seed + n) for n in range(1, SQUADRONS)]
-        for simulator in others:
-            simulator.starts = self.simulator.starts
+        others = [self.simulator.twin(seed + n) for n in range(1, SQUADRONS)]
         self.waiting = deque(
             (simulator, torch.zeros(settings.drones, MEMORY)) for simulator in [self.simulator, *others]
         )

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from gateseg.core.config import Settings, load_settings
-from gateseg.sim.race import Conditions, Share
+from gateseg.core.config import Settings, Share, load_settings
+from gateseg.sim.race import Conditions
 
 Inputs = Annotated[tuple[Literal["mask", "actions", "state", "privileged"], ...], Field(min_length=1)]
 Rates = tuple[PositiveFloat, PositiveFloat]
@@ -32,7 +32,7 @@ class Ppo(Settings):
     acyclic_discount: Share = 0.98
     gae_lambda: Share = 0.95
     clip: PositiveFloat = 0.2
-    entropy: Annotated[float, Field(ge=0)] = 0.001
+    entropy: NonNegativeFloat = 0.001
     noise: Rates = (1.0, 0.001)
     """The actions' standard deviation at the start, and the least that it may learn."""
     conditions: Conditions = Conditions()

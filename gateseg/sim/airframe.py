@@ -4,30 +4,28 @@ import math
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from gateseg.core.config import ExistingPath, Settings, load_settings
 from gateseg.runtime.policy import GRAVITY
 
-Positive = Annotated[float, Field(gt=0)]
-AtLeastZero = Annotated[float, Field(ge=0)]
 LEAST_THRUST_TO_WEIGHT = 1.4  # the weakest drone of the randomisation has 76% of this, and must still climb
 
 
 class Propeller(Settings):
     """A propeller, for blade-element momentum theory."""
 
-    radius: Positive
+    radius: PositiveFloat
     blades: Annotated[int, Field(ge=2, le=8)]
     pitch_deg: Annotated[float, Field(gt=0, lt=60)]
     """At the hub."""
     twist_deg: Annotated[float, Field(gt=-60, lt=60)]
     """Added to the pitch, from the hub to the tip."""
-    chord: tuple[Positive, Positive]
+    chord: tuple[PositiveFloat, PositiveFloat]
     """At the hub and at the tip."""
-    lift: Positive
+    lift: PositiveFloat
     """The lift coefficient is this times sin(a) cos(a), at an angle of attack a."""
-    drag: AtLeastZero
+    drag: NonNegativeFloat
     """The drag coefficient is this times sin(a)²."""
 
 
@@ -35,22 +33,22 @@ class Airframe(Settings):
     """A quadrotor in X form, in SI units and forward-left-up axes."""
 
     mass: Annotated[float, Field(ge=0.01, le=50)]
-    inertia: tuple[Positive, Positive, Positive]
-    rotor_offset: tuple[Positive, Positive]
+    inertia: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    rotor_offset: tuple[PositiveFloat, PositiveFloat]
     """Of the front left rotor from the centre: forward and left."""
     motor_time_constant: Annotated[float, Field(ge=0.01, le=0.2)]
-    thrust_coefficient: Positive
+    thrust_coefficient: PositiveFloat
     """A rotor's thrust in still air, over its speed squared."""
-    torque_to_thrust: Positive
-    max_motor_thrust: Positive
-    idle_speed: Positive
-    drag_areas: tuple[AtLeastZero, AtLeastZero, AtLeastZero]
+    torque_to_thrust: PositiveFloat
+    max_motor_thrust: PositiveFloat
+    idle_speed: PositiveFloat
+    drag_areas: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
     """Of the body along each axis, times its drag coefficient."""
     propeller: Propeller
-    max_thrust_command: Positive
+    max_thrust_command: PositiveFloat
     """The most collective thrust that a policy may ask for, in m/s²."""
-    max_body_rates: tuple[Positive, Positive, Positive]
-    rate_gains: tuple[Positive, Positive, Positive] = (20.0, 20.0, 10.0)
+    max_body_rates: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    rate_gains: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (20.0, 20.0, 10.0)
     """The flight controller's angular acceleration for each rad/s of error."""
     flight_log: ExistingPath | None = None
     """A table to fit the aerodynamics to. Without one they are fitted to blade-element momentum theory."""

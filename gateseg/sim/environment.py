@@ -12,8 +12,9 @@ from gymnasium.vector.utils import batch_space
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError, suggest
-from gateseg.runtime.policy import RATE_HZ
+from gateseg.runtime.policy import MASK_SIDE, RATE_HZ
 from gateseg.sim.episode import FLYING, TIMED_OUT
+from gateseg.sim.masks import picture
 from gateseg.sim.race import Conditions, Race
 from gateseg.sim.simulator import SHAPES, Simulator
 
@@ -82,7 +83,7 @@ class RaceVectorEnv(VectorEnv):
         if self.render_mode is None:
             return None
         masks = self.seen["mask"] if "mask" in self.seen else self.simulator.observe(["mask"])["mask"]
-        return tuple(masks[:, 0, ..., None].repeat(3, -1))
+        return tuple(picture(mask, MASK_SIDE) for mask in masks[:, 0])
 
 
 class RaceEnv(gymnasium.Env):

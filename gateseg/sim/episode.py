@@ -17,6 +17,8 @@ KEPT_POSES, KEPT_ACTIONS = round(LONGEST_VIDEO_DELAY / STEP) + 3, round(LONGEST_
 BUFFERED = 10  # starting states for each gate
 STRAY = 6.0  # metres further from the next gate than its leg is long, at which a drone is lost
 NEAR_MISS = 2.0  # metres outside the opening, within which crossing the next gate's plane is missing it
+HALF_DETOUR = 2.0  # metres from a gate, at which the detour for lining up has shrunk to half
+RUN_UP_METRES, RUN_UP_SPEEDS = (1.0, 5.0), (2.0, 6.0)
 OUTCOMES = FLYING, FINISHED, HIT_GATE, HIT_FLOOR, MISSED_GATE, TIMED_OUT = range(6)
 
 DRONE = np.dtype(
@@ -33,7 +35,8 @@ DRONE = np.dtype(
 RULES = np.dtype(
     [
         *[(name, "f8") for name in Rewards.model_fields],
-        *[(name, "f8") for name in ("buffer_share", "buffer_spread", "randomisation", "gate_shift", "radius")],
+        *[(name, "f8") for name in ("buffer_share", "buffer_spread", "run_up_share")],
+        *[(name, "f8") for name in ("randomisation", "gate_shift", "radius")],
         *[(name, "f8", 2) for name in ("video_delay", "command_delay", "moved_segments", "blank_seconds")],
         *[(name, "f8", 4) for name in ("gain", "offset", "resting")],
         ("start", "f8", STATE_SIZE),
@@ -79,7 +82,12 @@ def reset(
         for i in range(3):
             variation.inertia[i] = 1 + r * rng.uniform(-0.2, 0.2)
         drone.video_delay, drone.command_delay = between(rng, rules.video_delay), between(rng, rules.command_delay)
-        if rng.random() < rules.buffer_share and len(starts):
+        if rules.run_up_share and rng.random() < rules.run_up_share:
+            g = int(rng.random() * len(solids))
+            base = _run_up(rules, solids[g], rng)
+            _place(rules, solids, sightings[n], drone, base, rules.resting, r * rules.buffer_spread, rng)
+            drone.gate = g + len(solids) * rules.cyclic  # on the second lap, where no launch limit holds
+        elif rng.random() < rules.buffer_share and len(starts):
             start = starts[int(rng.random() * len(starts)), int(rng.random() * BUFFERED)]
             _place(rules, solids, sightings[n], drone, start.state, start.action, r * rules.buffer_spread, rng)
             drone.gate = start.gate
@@ -90,6 +98,18 @@ def reset(
         drone.error_sum = drone.first_pass = drone.last_pass = drone.top_speed = 0.0
         drone.steps = drone.passes = drone.outcome = 0
         drone.flight += 1
+
+
+@inlined
+def _run_up(rules: Any, solid: Any, rng: Any) -> np.ndarray:
+    """Return a level state on a gate's axis, heading through it."""
+    state, distance, speed = rules.start.copy(), between(rng, RUN_UP_METRES), between(rng, RUN_UP_SPEEDS)
+    for i in range(3):
+        state[POSITION + i], state[VELOCITY + i] = solid.centre[i] - distance * solid.axes[i], speed * solid.axes[i]
+    state[POSITION + 2] = max(state[POSITION + 2], 2 * rules.radius)  # a gate may be flown upwards
+    yaw = math.atan2(solid.axes[1], solid.axes[0])
+    state[ATTITUDE + 2], state[ATTITUDE + 3] = math.sin(yaw / 2), math.cos(yaw / 2)
+    return state
 
 
 @kernel
@@ -186,6 +206,13 @@ def step(
 
 
 @inlined
+def _way_left(place: Vector, detour: float) -> float:
+    """Return the distance to a gate from a place in its axes, plus a detour that grows with the angle off its axis."""
+    distance = norm(place)
+    return distance + detour * (distance + place[0]) / (distance + HALF_DETOUR)
+
+
+@inlined
 def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sightings: np.ndarray, rng: Any) -> float:
     """Settle what the last step passed or hit, and return its reward for progress, view, pass and crash."""
     start, end = vector_at(drone.poses[1], POSITION), vector_at(drone.state, POSITION)
@@ -194,9 +221,12 @@ def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sight
     ahead = minus(centre, end)
     distance, view = norm(ahead), to_world(axes_of(four_at(drone.state, ATTITUDE)), vector_at(rules.mount, 6))
     angle = math.acos(min(max(dot(view, ahead) / max(distance, 1e-9), -1.0), 1.0))
-    reward = rules.progress * (norm(minus(centre, start)) - distance) + rules.perception * math.exp(-(angle**4))
+    before, after = in_gate_axes(solid, shift, start), in_gate_axes(solid, shift, end)
+    gained = _way_left(before, rules.lining_up) - _way_left(after, rules.lining_up)
+    pace = min(max(gained / STEP / rules.perception_speed, 0.0), 1.0) if rules.perception_speed else 1.0
+    reward = rules.progress * gained + pace * rules.perception * math.exp(-(angle**4))
     drone.outcome = _crash(solids, sightings, start, end, rules.radius)
-    crossed, share, y, z = crossing(in_gate_axes(solid, shift, start), in_gate_axes(solid, shift, end))
+    crossed, share, y, z = crossing(before, after)
     room = in_opening(solid, y, z) if crossed else -math.inf
     if rules.misses_crash and drone.outcome == FLYING and (-NEAR_MISS < room <= 0 or distance > drone.leg + STRAY):
         drone.outcome = MISSED_GATE

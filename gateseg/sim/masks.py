@@ -6,6 +6,7 @@ The faults' figures were measured on the bundled detector, along flights through
 import math
 from typing import Any
 
+import cv2
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
@@ -33,22 +34,18 @@ FEED = np.dtype(
 """One flight's video link and detector."""
 
 
+def picture(mask: np.ndarray, side: int) -> np.ndarray:
+    """Return a mask as an RGB picture of this side, with its pixels kept square."""
+    return cv2.cvtColor(cv2.resize(mask, (side, side), interpolation=cv2.INTER_NEAREST_EXACT), cv2.COLOR_GRAY2RGB)
+
+
 @kernel
-def draw(
-    rules: Any,
-    solids: np.ndarray,
-    drones: np.ndarray,
-    sightings: np.ndarray,
-    feeds: np.ndarray,
-    moods: np.ndarray,
-    view: Any,
-    out: np.ndarray,
-    rng: Any,
-) -> None:
-    """Draw each drone's mask into `out`, (N, 1, S, S). `moods`, (N, G), is the detector's luck with each gate."""
+def draw(rules: Any, solids: np.ndarray, fleet: Any, which: np.ndarray, view: Any, out: np.ndarray, rng: Any) -> None:
+    """Draw the masks of the drones with these numbers into `out`, (len(which), 1, S, S)."""
+    drones, sightings, feeds, moods = fleet  # a mood is the detector's luck with one gate
     gates, lens, half_view = view
-    for n in range(len(drones)):
-        drone, seen, feed, mask = drones[n], sightings[n], feeds[n], out[n, 0]
+    for row, n in enumerate(which):
+        drone, seen, feed, mask = drones[n], sightings[n], feeds[n], out[row, 0]
         mask.fill(0)
         if feed.flight != drone.flight:
             _begin(rules, feed, drone.flight, rng)

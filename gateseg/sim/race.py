@@ -5,21 +5,20 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from gateseg.core.bundled import locate
-from gateseg.core.config import Lowercase, Settings, Span, validate
+from gateseg.core.config import Lowercase, Settings, Share, Span, validate
 from gateseg.core.errors import InputError
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.tracks import Track
-from gateseg.sim.airframe import Airframe, AtLeastZero
+from gateseg.sim.airframe import Airframe
 from gateseg.sim.blades import pack_blades
 from gateseg.sim.collisions import clearance, in_gate_axes, pack_solids
 from gateseg.sim.residual import fit_to_bem, fit_to_log
 
 LONGEST_VIDEO_DELAY, LONGEST_COMMAND_DELAY = 0.2, 0.1
 LONGEST_LEG = 100.0
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Race(Settings):
@@ -113,22 +112,26 @@ def _obstacle(track: Track, radius: float) -> str | None:
 class Rewards(Settings):
     """The weights of equation 4. The defaults are the paper's."""
 
-    progress: AtLeastZero = 0.5
-    perception: AtLeastZero = 0.025
-    action: AtLeastZero = 0.0005
-    smoothness: AtLeastZero = 0.0002
-    passing: AtLeastZero = 1.0
+    progress: NonNegativeFloat = 0.5
+    perception: NonNegativeFloat = 0.025
+    action: NonNegativeFloat = 0.0005
+    smoothness: NonNegativeFloat = 0.0002
+    passing: NonNegativeFloat = 1.0
     """A pass earns this, less as much for each metre from the gate's centre."""
-    crash: AtLeastZero = 4.0
-    finish: AtLeastZero = 10.0
+    crash: NonNegativeFloat = 4.0
+    finish: NonNegativeFloat = 10.0
     """At the end of an acyclic track."""
-    body_rates: AtLeastZero = 0.0
+    body_rates: NonNegativeFloat = 0.0
     """Ours, as are the rest: a cost on the body rates' square."""
-    speeding: AtLeastZero = 0.0
+    speeding: NonNegativeFloat = 0.0
     """A cost on the square of the speed past its limit."""
-    speed_limit: AtLeastZero = 12.0
-    launch_limit: AtLeastZero = 4.0
+    speed_limit: NonNegativeFloat = 12.0
+    launch_limit: NonNegativeFloat = 4.0
     """The limit before the first gate, where a pilot who flies by sight has yet to find its bearings."""
+    perception_speed: NonNegativeFloat = 0.0
+    """Closing on the gate at less than this earns only that share of `perception`, so that hovering earns none."""
+    lining_up: NonNegativeFloat = 0.0
+    """Metres of detour that `progress` counts from far beside a gate. From behind it counts twice as many."""
 
 
 class Conditions(Settings):
@@ -136,15 +139,17 @@ class Conditions(Settings):
 
     physics: Annotated[Literal["augmented", "bem"], Lowercase] = "augmented"
     rewards: Rewards = Rewards()
+    run_up_share: Share = 0.0
+    """Of flights, which start lined up on a gate. Ours: where legs are long, a beginner would seldom meet one."""
     buffer_share: Share = 0.9
-    """Of flights, which start at a gate, from the initial-state buffer. The rest start at the start."""
+    """Of the other flights, which start at a gate, from the initial-state buffer. The rest start at the start."""
     buffer_spread: Share = 1.0
-    """Scales the disturbance of those starts."""
+    """Scales the disturbance of both kinds of start at a gate."""
     misses_crash: bool = False
     """Whether flying past the next gate, or far from it, ends a flight as a crash does."""
     laps: Annotated[int, Field(ge=0, le=1000)] = 0
     """After which a flight is finished; 0 never finishes a cyclic track."""
-    seconds: Annotated[float, Field(gt=0)] = 30.0
+    seconds: PositiveFloat = 30.0
     """After which a flight is cut off. On a long track it is raised to a lap at 7 m/s."""
     randomisation: Share = 1.0
     """Scales the variation of the drone and of its starting state."""

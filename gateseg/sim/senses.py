@@ -7,12 +7,12 @@ import numpy as np
 
 from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.lens import FX, HEIGHT, WIDTH, XI, project_point
-from gateseg.geometry.pose import Axes, Vector, along, minus, norm, scaled, times, to_local, to_world, vector_at
+from gateseg.geometry.pose import Axes, Vector, along, dot, minus, norm, scaled, times, to_local, to_world, vector_at
 from gateseg.sim.episode import STEP, gate_centre
 from gateseg.sim.quadrotor import ATTITUDE, POSITION, RATES, ROTORS, VELOCITY, axes_of, four_at, quadratic_loads
 
 FRAME_JITTER = 0.008  # frames do not arrive in step with commands, so a frame's age varies by this much
-PRIVILEGED_SIZE = 30
+PRIVILEGED_SIZE = 40
 # Parts of the privileged vector
 NEXT_GATE, UP, BODY_VELOCITY, LIFT = slice(0, 3), slice(12, 15), slice(15, 18), slice(26, 27)
 
@@ -51,6 +51,20 @@ def _gate_index(drone: Any, distance: float, gates: int) -> tuple[float, float]:
     return math.exp(-index) + math.cos(math.tau * index / gates), math.exp(-index) + math.sin(math.tau * index / gates)
 
 
+@inlined
+def _line_up(axes: Axes, ahead: Vector, normal: Vector, velocity: Vector) -> tuple[float, ...]:
+    """Return the way to a gate's axis, the drift across it, the way to the gate, and how far ahead its plane is.
+
+    The lengths level off, or the metres of a long leg would drown the centimetres that decide a pass.
+    """
+    depth = dot(ahead, normal)
+    aside, drift = along(ahead, normal, -depth), along(velocity, normal, -dot(velocity, normal))
+    across = to_local(axes, scaled(aside, 2 / (1 + norm(aside)))) + to_local(axes, scaled(drift, 0.3))
+    x, y, z = to_local(axes, scaled(ahead, 2 / (2 + norm(ahead))))
+    onward = x, y, z, 2 * depth / (2 + abs(depth))
+    return across + onward
+
+
 @kernel
 def states(solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray) -> np.ndarray:
     """Return the paper's state, (N, 20): position, two body axes, velocity, body rates, gate index and next gate."""
@@ -66,10 +80,10 @@ def states(solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray) -> np.
 
 @kernel
 def privileged(model: Any, rules: Any, solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray) -> np.ndarray:
-    """Return a teacher's view, (N, 30), each value about 1 in size. Body axes make it quick to learn from.
+    """Return a teacher's view, (N, 40), each value about 1 in size. Body axes make it quick to learn from.
 
     It holds the next two gates' places and directions, up, velocity, body rates, height, the rotors' thrust and
-    torque, this drone's lift and command delay, and the gate index.
+    torque, this drone's lift and command delay, the gate index, and how it is lined up on the next gate.
     """
     out = np.empty((len(drones), PRIVILEGED_SIZE), np.float32)
     for n in range(len(drones)):
@@ -93,6 +107,7 @@ def privileged(model: Any, rules: Any, solids: np.ndarray, drones: np.ndarray, s
         lift = drone.variation.thrust / drone.variation.mass
         _write(out[n], 24, (position[2] - 2, thrust / model.mass / 10 - 2, 5 * (lift - 1), 20 * drone.command_delay))
         _write(out[n], 28, _gate_index(drone, norm(ahead), len(solids)))
+        _write(out[n], 30, _line_up(axes, ahead, normal, vector_at(state, VELOCITY)))
     return out
 
 

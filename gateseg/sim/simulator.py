@@ -1,5 +1,6 @@
 """A batch of drones on one track."""
 
+import copy
 import math
 from collections.abc import Iterable
 
@@ -36,6 +37,17 @@ class Simulator:
         self.solids = pack_solids(self.gates)
         self.observer = Observer(self.gates, race.camera, math.radians(race.tilt_deg), MASK_SIDE)
         self.rules = self._rules()
+        self._launch(drones)
+
+    def twin(self, seed: int) -> "Simulator":
+        """Return as many other drones, which share the track, the model and the initial-state buffer."""
+        twin = copy.copy(self)
+        twin.rng = np.random.default_rng(seed)
+        twin._launch(len(self.drones))
+        twin.starts = self.starts
+        return twin
+
+    def _launch(self, drones: int) -> None:
         self.drones = np.zeros(drones, episode.DRONE)
         self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
         self.feeds = np.zeros(drones, masks.FEED)
@@ -91,19 +103,24 @@ class Simulator:
         """Each drone's, one of `episode.OUTCOMES`."""
         return self.drones["outcome"]
 
-    def observe(self, names: Iterable[str]) -> dict[str, np.ndarray]:
-        """Return new arrays of the observations with these names in `SHAPES`. Draw the masks once a step."""
-        sense = {"mask": self._masks, "actions": self._actions, "state": self._states, "privileged": self._privileged}
-        return {name: sense[name]() for name in names}
+    def observe(self, names: Iterable[str], which: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Return new arrays of the observations with these names in `SHAPES`, for all drones or those numbered.
+
+        Draw the masks once a step.
+        """
+        which = np.arange(len(self.drones)) if which is None else which
+        sense = {"actions": self._actions, "state": self._states, "privileged": self._privileged}
+        return {name: self._masks(which) if name == "mask" else sense[name]()[which] for name in names}
 
     def aims(self) -> np.ndarray:
         """Return where each drone's next mask will show the gate to watch, as `senses.aims` describes."""
         return senses.aims(self.rules, self.solids, self.drones, self.sightings, self.observer.lens)
 
-    def _masks(self) -> np.ndarray:
-        out, observer = np.empty((len(self.drones), *SHAPES["mask"]), np.uint8), self.observer
+    def _masks(self, which: np.ndarray) -> np.ndarray:
+        out, observer = np.empty((len(which), *SHAPES["mask"]), np.uint8), self.observer
         view = observer.gates, observer.lens, observer.half_view
-        masks.draw(self.rules, self.solids, self.drones, self.sightings, self.feeds, self.moods, view, out, self.rng)
+        fleet = self.drones, self.sightings, self.feeds, self.moods
+        masks.draw(self.rules, self.solids, fleet, which, view, out, self.rng)
         return out
 
     def _actions(self) -> np.ndarray:

@@ -89,6 +89,57 @@ def test_the_reward_is_equation_4_and_a_crash_costs_4(race):
     assert rewards == pytest.approx(expected, abs=2e-5)
 
 
+def test_hovering_earns_nothing_for_its_view_and_lining_up_is_progress(race):
+    def rewards(**weights):
+        simulator = simulate(race, 3, rewards={"progress": 0, "perception": 0, "action": 0} | weights)
+        put(simulator, [(-4, -3, 1.5), (-4, -3, 1.5), (0, -7, 1.5)], [(0, 0, 0), (5, 0, 0), (-5, 0, 0)])
+        return hover(simulator)
+
+    view = math.exp(-((math.pi / 6) ** 4))
+    assert rewards(perception=1)[:2] == pytest.approx([view, view], abs=0.01)
+    assert rewards(perception=1, perception_speed=10)[:2] == pytest.approx([0, view / 2], abs=0.01)
+    # 4 m beside the gate, 0.1 m toward its front saves 0.1 / (4 + 2) of the detour, and nothing of the distance.
+    assert rewards(progress=1) == pytest.approx([0, 0.1, 0], abs=0.003)
+    assert rewards(progress=1, lining_up=6) == pytest.approx([0, 0.1, 0.1], abs=0.005)
+
+
+def test_a_run_up_starts_on_a_gates_axis_and_the_teacher_is_told_how_far_off_it_is(race):
+    simulator = simulate(race, 200, run_up_share=1)
+    states, solids = simulator.drones["state"], simulator.solids[simulator.drones["gate"] - 4]
+    ahead, normals = solids["centre"] - states[:, :3], solids["axes"][:, :3]
+    assert set(simulator.drones["gate"]) == {4, 5, 6, 7}
+    for vectors, span in (ahead, (1, 5)), (states[:, 7:10], (2, 6)):
+        lengths = np.linalg.norm(vectors, axis=1)
+        assert vectors / lengths[:, None] == pytest.approx(normals)
+        assert (lengths.min(), lengths.max()) == pytest.approx(span, abs=0.15)
+    assert Rotation.from_quat(states[:, 3:7]).apply([1, 0, 0]) == pytest.approx(normals)
+
+    simulator.drones["gate"] = 0
+    put(simulator, (-4, -6, 1.5), (7, 0, 2))
+    told = simulator.observe(["privileged"])["privileged"][0, 30:]
+    assert told == pytest.approx([0, 1.5, 0, 0, 0, 0.6, 8 / 7, 6 / 7, 0, 4 / 3])
+
+
+def test_a_dive_gate_has_no_legs_to_stick_out_sideways(race, tmp_path):
+    gates = [{"position": [0, 0, 5], "pitch_deg": 90}, {"position": [5, 0, 5]}]
+    simulator = simulate(race.on(changed(tmp_path, "track", "ellipse", {"gates": gates})))
+    assert list(simulator.solids["legs"]) == [0, 2]
+    assert [len(gate.faces()) for gate in simulator.gates] == [10, 10 + 2 * 9]
+
+
+def test_a_twin_flies_apart_and_shares_its_starts_and_some_drones_can_be_observed_alone(race):
+    simulator = Simulator(race, Conditions(moved_segments=0), 6, seed=0)
+    twin, alone = simulator.twin(1), Simulator(race, simulator.conditions, 6, seed=1)
+    hover(simulator)
+    assert twin.starts is simulator.starts and (twin.drones == alone.drones).all()
+
+    simulator = simulate(race.model_copy(update={"video_delay": (0, 0)}), 3)
+    put(simulator, [(-2, -3, 1), (-4, -3, 1), (-6, -3, 1)])
+    everyone, some = (simulator.observe(["mask", "state"], which) for which in (None, np.array([0, 2])))
+    assert all((some[name] == everyone[name][::2]).all() for name in some)
+    assert (some["mask"][0] != some["mask"][1]).any()
+
+
 def test_the_state_has_20_values_and_its_gate_index_does_not_jump_at_a_pass(race):
     simulator = simulate(race)
     put(simulator, (-0.001, -3, 1.5), (0.1, 0, 0))
