@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LAP = 150  # frames: five seconds at 30 a second
-BUILD_MINUTES, TRAIN_MINUTES = 0.4, 0.05
+BUILD_MINUTES, TRAIN_MINUTES = 0.4, 0.1
 PROFILE = (
     "--trainer.profiler benchmarks.suite.waits.Waits --trainer.profiler.dirpath {out} --trainer.profiler.filename waits"
 )
