@@ -66,7 +66,7 @@ def predicted_lines(mask: np.ndarray, size: Size) -> np.ndarray:
         y, x = _pixels(skeletonize(cut[top : top + height, left : left + width])).T
         lines[((y + top + 0.5) * size[1] / fine[1]).astype(int), ((x + left + 0.5) * size[0] / fine[0]).astype(int)] = 1
         drawn = np.flatnonzero(lines.view(bool))
-        pieces = cv2.connectedComponents(lines)[1].flat[drawn]
+        pieces = cv2.connectedComponents(lines)[1].flat[drawn].astype(int)
         lines.flat[drawn] = np.bincount(pieces)[pieces] >= SHORTEST_PIECE
     return lines.view(bool)
 
