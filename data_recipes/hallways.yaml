@@ -8,4 +8,4 @@ sources:
 train:
   network: compact  # or the paper's vgg16-dilated, with both sizes at 320
   size: [128, 96]
-  minutes: 50
+  minutes: 58

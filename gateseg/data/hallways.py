@@ -28,7 +28,7 @@ from gateseg.render.floor_plans import FloorPlan
 from gateseg.render.hallways import Building
 from gateseg.render.stage import Stage
 from gateseg.runtime import hallway_maps as maps
-from gateseg.runtime.backends import open_backend
+from gateseg.runtime.model import model_for
 from gateseg.runtime.model_info import HALLWAY
 
 VIEWS_PER_BUILDING = 32
@@ -125,16 +125,13 @@ class Hallways(SourceSettings):
         straight = StandIn.straight(directions)
         if not self.policy:
             return straight
-        backend = open_backend(self.policy, threads=1)
-        if backend.info.task != HALLWAY:
-            raise InputError(f"{self.policy}: not a hallway model. Give one made by `gateseg hallway train`.")
-        camera, size = context.camera.resized(context.size), (backend.info.width, backend.info.height)
+        model, camera = model_for(HALLWAY, self.policy, threads=1), context.camera.resized(context.size)
         followed, felt, preferences = maps.FREE if self.follows == "free" else maps.VALUE, [], []
         for views in shard_counts(min(FITTED_VIEWS, max(self.count, VIEWS_PER_BUILDING)), 4 * VIEWS_PER_BUILDING):
             building = self.building(rng)
             for _ in range(views):
                 state = flight_state(rng, building, straight, 3)
-                seen = backend.run(resize(building.view(level_shot(camera, state))[0], size))
+                seen = model.backend.run(resize(building.view(level_shot(camera, state))[0], model.size))
                 felt.append(straight.feel(building.field, state))
                 preferences.append(rollouts.preference(seen[followed], directions))
         return straight.fitted(np.array(felt), np.array(preferences))
@@ -176,7 +173,9 @@ class Hallways(SourceSettings):
 
 def flight_state(rng: Random, building: Building, policy: StandIn, most_steps: int) -> State:
     """Return a state that the policy gets into, and often strays from."""
-    start = random_state(rng, building.random_place(rng, 0.42, (rng.choice([0.5, 1.2, 1.2]), building.plan.height - 0.42)))
+    start = random_state(
+        rng, building.random_place(rng, 0.42, (rng.choice([0.5, 1.2, 1.2]), building.plan.height - 0.42))
+    )
     way = policy.actions[rng.randrange(len(policy.actions))] * [1, 0.7, 0.4]
     turns = [way / np.linalg.norm(way), *[np.array([1.0, 0, 0])] * rng.randint(0, 4)]
     return rollouts.fly(building.field, start, policy, rng.randint(0, most_steps), np.array(turns))

@@ -20,7 +20,7 @@ from gateseg.runtime.hallway_maps import GRID, STEP
 RADIUS = 0.2  # of the drone, in metres
 HORIZON, DISCOUNT = 5, 0.8
 STRIDE = 2
-"""Flight steps in each of a roll-out's. With one, the next step undoes almost any action, and all are worth the same."""
+"""Flight steps in each of a roll-out's. With one, the next step undoes any action, and all are worth the same."""
 STRAIGHTNESS = 0.02  # of a map's worth, for a right angle: it settles ties
 ROOTS, ACTIONS, PROBES = np.s_[::4, ::4], np.s_[::10, ::5], np.s_[8::12, 2::6]  # bins
 PROBE_METRES = 0.3, 0.7, 1.1, 1.6

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.images import Size
+from gateseg.geometry.polylines import split
 
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
 
@@ -21,8 +22,8 @@ def random_window(rng: Random, edges: np.ndarray, frame: Size, window: Size) -> 
     zoom, angle = math.exp(rng.uniform(-0.35, 0.2)), rng.gauss(0, 0.05)
     cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
     linear = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
-    lines, half = np.split(edges, np.flatnonzero(np.isnan(edges[:, 0]))[:-1] + 1), np.array(window) / 2
-    points = rng.choice(lines)[:-1]  # a line first, so that small gates come as often as large ones
+    half = np.array(window) / 2
+    points = rng.choice(split(edges) or [edges])  # a line first, so that small gates come as often as large ones
     if len(points) and rng.random() < 0.65:
         centre = points[rng.randrange(len(points))] + half * [rng.uniform(-0.6, 0.6), rng.uniform(-0.6, 0.6)] / zoom
     else:
@@ -128,5 +129,6 @@ def video_chain() -> A.Compose:
 
 def light_chain() -> A.Compose:
     """Return what is left of a camera's marks in a frame that has been shrunk several times, as a hallway's is."""
-    blur = A.GaussianBlur(sigma_limit=(0.4, 1), p=0.2)
+    # Rendered outlines are crisper than any print or any lens, which a network would take for the sign of a thing.
+    blur = A.GaussianBlur(blur_limit=(3, 3), sigma_limit=(0.35, 0.8), p=0.65)
     return A.Compose([Sheen(p=0.5), Exposure(p=0.45), Bloom(p=0.15), blur, Static(p=0.15), Saturation(p=0.5)])

@@ -152,8 +152,8 @@ class GateData(LightningDataModule):
         cores = max(1, cv2.getNumberOfCPUs() // self.trainer.num_devices)
         on_cpu = self.trainer.strategy.root_device.type == "cpu"
         if self.workers is None:
-            # Loading takes a third of the work for small crops, and next to none for whole frames and a large network.
-            small = self.window != self.size or self.dataset.manifest.task == HALLWAY
+            # Loading takes a third of the work for small crops or the compact network, and otherwise next to none.
+            small = self.window != self.size or self.trainer.lightning_module.hparams["network"] == "compact"
             self.workers = ((cores + 1) // 3 if small else 0) if on_cpu else min(cores - 1, 16)
         if on_cpu:
             torch.set_num_threads(max(1, cores - self.workers))

@@ -37,13 +37,15 @@ def map_losses(logits: Tensor, target: Tensor, known: Tensor) -> dict[str, Tenso
 
     logits = logits.float()
     entropy = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
-    # A choice depends only on how the bins of one frame differ, and one frame says little of its scale.
     value, depth = logits[:, VALUE].sigmoid() - target[:, VALUE], logits[:, RANGE] - target[:, RANGE].logit(0.01)
-    value, depth = value - value.mean((1, 2), keepdim=True), depth - 0.7 * depth.mean((1, 2), keepdim=True)
+    # Collisions come from the few bins that are thought much safer than they are.
+    rashness = 0.7 + 12 * value.detach().clamp(0, 0.4)
+    # A choice depends only on how the bins of one frame differ, and one frame says little of its scale.
+    value, depth = value - value.mean((1, 2), keepdim=True), depth - 0.8 * depth.mean((1, 2), keepdim=True)
     return {
-        "value": mean(entropy[:, VALUE], VALUE),
-        "advantage": 25 * mean(value.square(), VALUE),
-        "free": 0.3 * mean(entropy[:, FREE], FREE),
-        "range": 2 * mean(depth.abs(), RANGE),
+        "value": mean(entropy[:, VALUE] * rashness, VALUE),
+        "advantage": 25 * mean(value.square() * rashness, VALUE),
+        "free": 0.6 * mean(entropy[:, FREE], FREE),
+        "range": mean(depth.abs() * (3 - 2 * known[:, FREE]), RANGE),  # most in hand-held views, which teach no more
         "trail": 0.1 * mean(entropy[:, TRAIL], TRAIL),
     }

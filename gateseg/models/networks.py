@@ -23,7 +23,9 @@ def conv(channels: int, width: int, kernel: int = 3, stride: int = 1) -> nn.Sequ
 
 def _spread(values: Tensor, image: Tensor, training: bool) -> Tensor:
     """Repeat a value for each colour along a row: torch broadcasts over interleaved colours ten times slower."""
-    return values.expand(-1, -1, 1, image.shape[3]).contiguous(memory_format=torch.channels_last) if training else values
+    return (
+        values.expand(-1, -1, 1, image.shape[3]).contiguous(memory_format=torch.channels_last) if training else values
+    )
 
 
 class Residual(nn.Module):
@@ -140,10 +142,20 @@ class Network(nn.Module):
         return self.decoder(self.encoder((image - mean) * gain))
 
 
+class Mirrored(Network):
+    """Outside training it also looks at the mirror image, and averages: the two err in different places."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        if self.training:
+            return super().forward(image)
+        plain, mirrored = super().forward(torch.cat([image, image.flip(3)])).chunk(2)
+        return (plain + mirrored.flip(3)) / 2
+
+
 def build_network(name: str, size: tuple[int, int], weights: str = "random", task: str = GATE_EDGES) -> Network:
     """Build `compact`, or a timm encoder under the light decoder. `weights` is `random`, `pretrained` or a file."""
     if name == "compact" and task == HALLWAY:
-        return Network(LevelledEncoder(), CompactEncoder.channels, MapDecoder)
+        return Mirrored(LevelledEncoder(), CompactEncoder.channels, MapDecoder)
     if name == "compact":
         return Network(CompactEncoder(), CompactEncoder.channels, GatedDecoder)
     if name == DILATED_VGG:

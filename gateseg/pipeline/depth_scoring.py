@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import find_files
-from gateseg.core.images import find_images, load_image, resize, same_shape, size_of
+from gateseg.core.images import find_images, load_image, open_image, resize, same_shape, size_of
 from gateseg.core.progress import track
 from gateseg.runtime.backends import Backend
 from gateseg.runtime.hallway_maps import RANGE
@@ -34,8 +34,9 @@ def pair_frames(folder: Path) -> list[tuple[Path, Path]]:
 
 
 def _load_depth(path: Path) -> np.ndarray:
-    depth = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED) if path.stat().st_size else None
-    if depth is None or depth.dtype != np.uint16 or depth.ndim != 2:
+    with open_image(path) as image:
+        mode, depth = image.mode, np.asarray(image)
+    if not mode.startswith("I"):
         raise InputError(f"{path}: not a depth image. It must be a 16-bit grey PNG of millimetres, with 0 for unknown.")
     return depth / 1000
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,8 @@ from gateseg.geometry.faces import ORIGIN, U, V
 from gateseg.pipeline.depth_scoring import pair_frames, score_depth
 from gateseg.pipeline.hallway_flights import BUILDINGS, CONTROLLERS, building_of, fly_all
 from gateseg.policy.plots import save_figure
-from gateseg.runtime.backends import open_backend
 from gateseg.runtime.hallway_maps import STEP
-from gateseg.runtime.model_info import HALLWAY
+from gateseg.runtime.navigator import Navigator
 from gateseg.sim.hallway import Flown
 
 SURVIVAL, PRECISION, TRAJECTORIES = "survival.png", "precision-recall.png", "trajectories"
@@ -44,30 +44,29 @@ def evaluate_hallway(
         raise InputError(f"unknown baseline '{name}'. {suggest(name, CONTROLLERS[1:])}")
     if not trial.starts and not rgbd:
         raise InputError("with no starts there is nothing to score. Give --starts, or --rgbd.")
-    backend = open_backend(model)
-    if backend.info.task != HALLWAY:
-        raise InputError(f"{model}: not a hallway model. Give one made by `gateseg hallway train`.")
+    backend = Navigator(model).model.backend
     results = [out / name for name in (SURVIVAL, PRECISION, TRAJECTORIES)] if out else []
     protect(results, overwrite)
     result: dict[str, Any] = {"rgbd": score_depth(backend, pair_frames(rgbd))} if rgbd else {}
-    remove(results)
-    if out and rgbd:
-        _plot_precision(out / PRECISION, result["rgbd"])
-    if not trial.starts:
-        return result
-    result |= {"steps": trial.steps, "distance_m": round(trial.steps * STEP, 1), "furnished": {}, "bare": {}}
-    for setting in "furnished", "bare":
-        for controller in CONTROLLERS[0], *dict.fromkeys(trial.baselines):
-            main, furnished = (setting, controller) == ("furnished", CONTROLLERS[0]), setting == "furnished"
+    flown = {}
+    if trial.starts:
+        result |= {"steps": trial.steps, "distance_m": round(trial.steps * STEP, 1), "furnished": {}, "bare": {}}
+        for setting, controller in product(("furnished", "bare"), (CONTROLLERS[0], *dict.fromkeys(trial.baselines))):
+            main = (setting, controller) == ("furnished", CONTROLLERS[0])
             if starts := trial.starts if main else min(trial.other_starts, trial.starts):
-                flights, result[setting][controller] = fly_all(
-                    model, controller, starts, trial.steps, trial.seed, furnished, trial.workers
+                flown[controller, setting], result[setting][controller] = fly_all(
+                    model, controller, starts, trial.steps, trial.seed, setting == "furnished", trial.workers
                 )
-                if out:
-                    _plot_paths(out / TRAJECTORIES / f"{controller}-{setting}.png", flights, trial.seed, furnished)
+        result = result["furnished"][CONTROLLERS[0]] | result
     if out:
-        _plot_survival(out / SURVIVAL, result)
-    return result["furnished"][CONTROLLERS[0]] | result
+        remove(results)
+        for (controller, setting), flights in flown.items():
+            _plot_paths(out / TRAJECTORIES / f"{controller}-{setting}.png", flights, trial.seed, setting == "furnished")
+        if flown:
+            _plot_survival(out / SURVIVAL, result)
+        if rgbd:
+            _plot_precision(out / PRECISION, result["rgbd"])
+    return result
 
 
 def _plot_survival(path: Path, result: dict[str, Any]) -> None:

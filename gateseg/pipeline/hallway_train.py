@@ -36,7 +36,9 @@ def train_hallway(recipe: Recipe, out: Path, rounds: int, overwrite: bool = Fals
         remove(results)
     folders, shares = [out / f"round-{number}" for number in range(rounds + 1)], [GROWTH**n for n in range(rounds + 1)]
     for number, folder in enumerate(folders):
-        seconds = 60 * minutes * shares[number] / sum(shares)
+        # Its share, less a part of what earlier rounds overran. It gains nothing from those that an earlier run did.
+        left = 60 * minutes - (time.monotonic() - started)
+        seconds = shares[number] * min(60 * minutes / sum(shares), left / sum(shares[number:]))
         log.info("Round %d of %d: %s.", number, rounds, "action values" if number else "free space")
         _round(_recipe_for(recipe, folders[:number]), folder, seconds)
     with atomic(out / MODEL) as partial:
