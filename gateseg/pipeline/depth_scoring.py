@@ -68,7 +68,7 @@ def score_depth(backend: Backend, pairs: list[tuple[Path, Path]]) -> dict[str, A
         raise InputError(f"{pairs[0][1].parent}: no frame has depths on both sides of 1 to 4 m. Are they millimetres?")
     called = counts[:, ::-1].cumsum(1)  # by true depth, the pixels called free as the bar comes down
     curves = [
-        np.interp(RECALLS, free / free[-1], free / called.sum(0).clip(1))
+        (free / called.sum(0).clip(1))[np.searchsorted(free / free[-1], RECALLS)]
         for free in (called[beyond:].sum(0) for beyond in range(1, len(called)))
         if free[-1]
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import cv2
 import numpy as np
 
 from gateseg.core.images import resize
@@ -24,6 +25,8 @@ from gateseg.sim.hallway import Flown, cells, fly, reachable
 CONTROLLERS = "cad2rl", "free-space", "true-free-space", "left-right-straight", "straight"
 BUILDINGS = 6
 START_ROOM, START_HEIGHTS = 0.5, (1.0, 2.0)  # metres
+AHEAD = np.array([1.0, 0, 0])
+FREE_BINS = 12  # how widely the free-space baselines keep clear
 TRAIL_TURN = math.radians(30)
 
 
@@ -40,23 +43,26 @@ def start_of(flight: int, seed: int) -> State:
 
 
 def _pilot(controller: str, backend: Backend, building: Building, seed: int) -> Callable[[State], np.ndarray]:
-    """Return a controller. Those that have a map of what is safe all steer by it alike."""
+    """Return a controller."""
     size = backend.info.width, backend.info.height
     camera = Camera(**backend.info.camera or {}).resized(size)
     directions = maps.bin_directions(camera)
-    steering = Steering(directions, seed, maps.VALUE if controller == "cad2rl" else maps.FREE)
+    steering = Steering(directions, seed)
 
     def pilot(state: State) -> np.ndarray:
         if controller == "straight":
-            return np.array([1.0, 0, 0])
+            return AHEAD
         image, distances = building.view(level_shot(camera, state))
-        if controller == "true-free-space":
-            return steering.choose(true_maps(distances, directions))
-        seen = backend.run(resize(image, size))
+        true = controller == "true-free-space"
+        seen = true_maps(distances, directions) if true else backend.run(resize(image, size))
+        if controller == "cad2rl":
+            return steering.choose(seen)
         if controller == "left-right-straight":
             third = int(np.argmax([part.mean() for part in np.array_split(seen[maps.TRAIL], 3, 1)]))
             return np.array([math.cos(TRAIL_TURN * (1 - third)), math.sin(TRAIL_TURN * (1 - third)), 0])
-        return steering.choose(seen)
+        # A ray is thinner than a drone: the most central free bin, taken as it is, skims along every wall.
+        seen[maps.VALUE] = cv2.GaussianBlur(seen[maps.FREE], (0, 0), FREE_BINS, borderType=cv2.BORDER_REPLICATE) ** 3
+        return steering.choose(seen, AHEAD)
 
     return pilot
 

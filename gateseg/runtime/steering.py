@@ -21,9 +21,9 @@ LIFT = 0.35  # and aims upward by this slope, since most furniture is low
 class Steering:
     """Chooses, among the bins that are safe enough, the one nearest to a goal."""
 
-    def __init__(self, directions: np.ndarray, seed: int = 0, follows: int = VALUE) -> None:
-        """Take the `bin_directions` of the model's camera. `follows` is the map that says what is safe."""
-        self.directions, self.seed, self.follows = directions.reshape(-1, 3).astype(np.float32), seed, follows
+    def __init__(self, directions: np.ndarray, seed: int = 0) -> None:
+        """Take the `bin_directions` of the model's camera."""
+        self.directions, self.seed = directions.reshape(-1, 3).astype(np.float32), seed
         self.bearings = np.arctan2(directions[GRID // 2, :, 1], directions[GRID // 2, :, 0]).tolist()
         self.reset()
 
@@ -49,7 +49,7 @@ class Steering:
     def _weigh(self, maps: np.ndarray, steps: float) -> np.ndarray:
         """Return each bin's worth, in the light of the last few frames."""
         near = cv2.GaussianBlur(1 - maps[FREE], (0, 0), SHY_BINS, borderType=cv2.BORDER_REPLICATE)
-        worth = (maps[self.follows] - SHYNESS * near).ravel()
+        worth = (maps[VALUE] - SHYNESS * near).ravel()
         self.shortfall = np.maximum(worth.max() - worth, MEMORY**steps * self.shortfall)
         worth = worth.max() - self.shortfall
         return worth + RESOLVE * self.turning * self.directions[:, 1] if worth.max() < TIGHT else worth
