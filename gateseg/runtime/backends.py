@@ -11,7 +11,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import require_file
 from gateseg.core.seal import is_damaged
 from gateseg.runtime.engine_file import is_engine
-from gateseg.runtime.model_info import INPUT, METADATA_KEY, ModelInfo, without_batch
+from gateseg.runtime.model_info import HALLWAY, INPUT, METADATA_KEY, ModelInfo, without_batch
 from gateseg.runtime.tensorrt_backend import TensorRtBackend
 
 MAX_MODEL_BYTES = 2**31
@@ -55,9 +55,12 @@ class OnnxBackend:
     name = f"ONNX Runtime {onnxruntime.__version__}"
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        threads = threads or min(cv2.getNumberOfCPUs(), COMPACT_THREADS if path.stat().st_size < 2**23 else 64)
-        self.session = open_session(path, threads, "`gateseg build` or `export`")
+        chosen, maker = threads, "`gateseg build` or `export`"
+        threads = chosen or min(cv2.getNumberOfCPUs(), COMPACT_THREADS if path.stat().st_size < 2**23 else 64)
+        self.session = open_session(path, threads, maker)
         self.info = ModelInfo.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+        if not chosen and self.info.network == "compact" and self.info.task == HALLWAY:  # too small to share out
+            self.session, threads = open_session(path, 1, maker), 1
         self.device = f"CPU, {threads} thread{'s' * (threads > 1)}"
 
     def run(self, image: np.ndarray) -> np.ndarray:
