@@ -52,18 +52,28 @@ def built(tmp_path_factory):
     return SimpleNamespace(recipe=recipe, out=out, result=result, **files)
 
 
+def save_graph(path, graph, metadata):
+    """Write an ONNX graph as a model with our metadata, and return the path."""
+    import onnx
+
+    from gateseg.runtime.model_info import METADATA_KEY
+
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=10)
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
+    onnx.save(model, path)
+    return path
+
+
 @pytest.fixture(scope="session")
 def write_policy():
     """Return a function that writes a small untrained pixel policy with memory. Keywords replace fields of its race."""
     from dataclasses import asdict
 
     import numpy as np
-    import onnx
     from onnx import TensorProto, helper, numpy_helper
 
     from gateseg.geometry.camera import Camera
     from gateseg.geometry.tracks import Track
-    from gateseg.runtime.model_info import METADATA_KEY
     from gateseg.runtime.policy import PolicyInfo
     from gateseg.sim.airframe import Airframe
 
@@ -100,10 +110,7 @@ def write_policy():
         tensors = [numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()]
         inputs, outputs = [picture, *floats(actions=12, memory=hidden)], floats(action=4, next_memory=hidden)
         graph = helper.make_graph(nodes, "policy", inputs, outputs, tensors)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
-        helper.set_model_props(model, {METADATA_KEY: json.dumps(asdict(PolicyInfo(race | changes)))})
-        onnx.save(model, path)
-        return path
+        return save_graph(path, graph, json.dumps(asdict(PolicyInfo(race | changes))))
 
     return write
 
@@ -121,10 +128,9 @@ def write_hallway():
     Its camera is a 4:3 pinhole, 90 degrees across. Keywords replace fields of its metadata.
     """
     import numpy as np
-    import onnx
     from onnx import TensorProto, helper, numpy_helper
 
-    from gateseg.runtime.model_info import HALLWAY, INPUT, METADATA_KEY, OUTPUT, ModelInfo
+    from gateseg.runtime.model_info import HALLWAY, INPUT, OUTPUT, ModelInfo
 
     camera = {"model": "pinhole", "width": 640, "height": 480, "fx": 320, "fy": 320, "cx": 319.5, "cy": 239.5}
 
@@ -143,11 +149,8 @@ def write_hallway():
             [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [1, 4, 41, 41])],
             [numpy_helper.from_array(mix, "mix"), numpy_helper.from_array(np.array([1, 4, 41, 41]), "shape")],
         )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
         info = ModelInfo("colours", 128, 96, "fp32", **{"task": HALLWAY, "camera": camera} | changes)
-        helper.set_model_props(model, {METADATA_KEY: info.to_json()})
-        onnx.save(model, path)
-        return path
+        return save_graph(path, graph, info.to_json())
 
     return write
 

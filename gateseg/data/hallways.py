@@ -72,17 +72,6 @@ def trail_map(plan: FloorPlan, state: State) -> np.ndarray | float:
     return np.floor((np.arange(maps.GRID) + 0.5) * 3 / maps.GRID) == third
 
 
-def pack_maps(known: np.ndarray) -> np.ndarray:
-    """Return maps as a sample's target: one under the other, from 1 to 255, with 0 for unknown."""
-    return np.nan_to_num(known * 254 + 1.5).astype(np.uint8).reshape(-1, maps.GRID)
-
-
-def unpack_maps(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a target's maps, and where they are known."""
-    stacked = target.reshape(maps.MAPS, maps.GRID, maps.GRID).astype(np.float32)
-    return (stacked - 1).clip(0) / 254, (stacked > 0).astype(np.float32)
-
-
 class Hallways(SourceSettings):
     """The `hallways` section of a recipe."""
 
@@ -168,7 +157,7 @@ class Hallways(SourceSettings):
                     if blender:
                         radiance = blender.trace(shot, TRACED_SAMPLES)
                         image = develop(radiance, meter(radiance))
-                    yield Sample(image, sequence=sequence, name=f"{sequence}-{view:02d}", target=pack_maps(known))
+                    yield Sample(image, sequence=sequence, name=f"{sequence}-{view:02d}", target=maps.pack_maps(known))
 
 
 def flight_state(rng: Random, building: Building, policy: StandIn, most_steps: int) -> State:

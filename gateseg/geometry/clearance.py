@@ -66,7 +66,7 @@ def _tabulate(faces: np.ndarray, low: np.ndarray, reach: float, squares: np.ndar
         face = _load(faces, i)
         for k in range(2):
             half = (abs(faces[i, U + k]) + abs(faces[i, V + k])) / 2 + reach
-            first[k] = max(int((face[0][k] - half - low[k]) / VOXEL) + 1, 0) if face[0][k] - half > low[k] else 0
+            first[k] = int((face[0][k] - half - low[k]) / VOXEL) + 1 if face[0][k] - half > low[k] else 0
             end[k] = min(int((face[0][k] + half - low[k]) / VOXEL) + 1, squares.shape[k])
         for a in range(first[0], end[0]):
             for b in range(first[1], end[1]):

@@ -13,7 +13,6 @@ from torch.utils.data import DataLoader, Sampler
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, resize, size_of
-from gateseg.data.hallways import unpack_maps
 from gateseg.data.hidden import maybe_hidden
 from gateseg.data.scoring import labelled_lines
 from gateseg.data.store import Dataset, spread
@@ -21,6 +20,7 @@ from gateseg.geometry.edges import Labels
 from gateseg.geometry.raster import rasterise
 from gateseg.models.augment import light_chain, random_window, video_chain
 from gateseg.models.networks import OUTPUT_STRIDE
+from gateseg.runtime.hallway_maps import unpack_maps
 from gateseg.runtime.model_info import HALLWAY
 
 VALIDATION_SAMPLES = 128  # of each source

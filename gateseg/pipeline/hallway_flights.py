@@ -10,7 +10,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from gateseg.core.images import resize
 from gateseg.core.progress import track
 from gateseg.data.hallways import level_shot, random_state, true_maps
 from gateseg.data.rollouts import State
@@ -18,7 +17,7 @@ from gateseg.data.workers import open_workers
 from gateseg.geometry.camera import Camera
 from gateseg.render.hallways import Building
 from gateseg.runtime import hallway_maps as maps
-from gateseg.runtime.backends import Backend, open_backend
+from gateseg.runtime.model import LoadedModel
 from gateseg.runtime.steering import Steering
 from gateseg.sim.hallway import Flown, cells, fly, reachable
 
@@ -42,10 +41,9 @@ def start_of(flight: int, seed: int) -> State:
     return random_state(rng, building_of(flight % BUILDINGS, seed, True).random_place(rng, START_ROOM, START_HEIGHTS))
 
 
-def _pilot(controller: str, backend: Backend, building: Building, seed: int) -> Callable[[State], np.ndarray]:
+def _pilot(controller: str, model: LoadedModel, building: Building, seed: int) -> Callable[[State], np.ndarray]:
     """Return a controller."""
-    size = backend.info.width, backend.info.height
-    camera = Camera(**backend.info.camera or {}).resized(size)
+    camera = Camera(**model.info.camera or {}).resized(model.size)
     directions = maps.bin_directions(camera)
     steering = Steering(directions, seed)
 
@@ -54,7 +52,7 @@ def _pilot(controller: str, backend: Backend, building: Building, seed: int) -> 
             return AHEAD
         image, distances = building.view(level_shot(camera, state))
         true = controller == "true-free-space"
-        seen = true_maps(distances, directions) if true else backend.run(resize(image, size))
+        seen = true_maps(distances, directions) if true else model.backend.run(image)
         if controller == "cad2rl":
             return steering.choose(seen)
         if controller == "left-right-straight":
@@ -69,7 +67,7 @@ def _pilot(controller: str, backend: Backend, building: Building, seed: int) -> 
 
 def _fly(model: Path, controller: str, flight: int, steps: int, seed: int, furnished: bool) -> tuple[int, Flown, float]:
     building, start = building_of(flight % BUILDINGS, seed, furnished), start_of(flight, seed)
-    flown = fly(building, start, _pilot(controller, open_backend(model, threads=1), building, flight), steps)
+    flown = fly(building, start, _pilot(controller, LoadedModel(model, threads=1), building, flight), steps)
     floor = reachable(building, flown.path[0])
     return flight, flown, len(cells(flown.path) & floor) / len(floor)
 

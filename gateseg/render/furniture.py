@@ -55,8 +55,8 @@ def _legs(depth: float, width: float, top: float, radius: float) -> list[Face]:
     return [wall for x, y in posts for wall in block(2 * radius, 2 * radius, 0, top, x, y)[:4]]
 
 
-def _drum(radius: float, bottom: float, top: float, x: float = 0.0, y: float = 0.0, sides: int = 8) -> list[Face]:
-    return [*tube((x, y, bottom), (x, y, top), radius, sides), disc((x, y, top), radius)]
+def _drum(radius: float, bottom: float, top: float, sides: int = 8) -> list[Face]:
+    return [*tube((0, 0, bottom), (0, 0, top), radius, sides), disc((0, 0, top), radius)]
 
 
 class Furniture(Props):

@@ -36,6 +36,17 @@ def from_metres(metres: np.ndarray) -> np.ndarray:
     return metres / (metres + HALF_RANGE)
 
 
+def pack_maps(known: np.ndarray) -> np.ndarray:
+    """Return maps as a sample's target: one under the other, from 1 to 255, with 0 for unknown."""
+    return np.nan_to_num(known * 254 + 1.5).astype(np.uint8).reshape(-1, GRID)
+
+
+def unpack_maps(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a target's maps, and where they are known."""
+    stacked = target.reshape(MAPS, GRID, GRID).astype(np.float32)
+    return (stacked - 1).clip(0) / 254, (stacked > 0).astype(np.float32)
+
+
 def bin_directions(camera: "Camera") -> np.ndarray:
     """Return each bin's unit direction, (GRID, GRID, 3), in the forward, left and up axes of a level camera."""
     from gateseg.geometry.pose import CAMERA_IN_BODY

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from gateseg.core.bundled import locate
-from gateseg.data.hallways import unpack_maps
 from gateseg.data.recipe import Recipe
 from gateseg.data.store import Dataset
 from gateseg.models.checkpoints import read_checkpoint
@@ -16,7 +15,7 @@ from gateseg.models.module import Segmenter
 from gateseg.pipeline import hallway_train
 from gateseg.pipeline.depth_scoring import areas_under_roc, pair_frames, score_depth
 from gateseg.runtime.backends import open_backend
-from gateseg.runtime.hallway_maps import FREE, GRID, MAPS, RANGE, TRAIL, VALUE, from_metres
+from gateseg.runtime.hallway_maps import FREE, GRID, MAPS, RANGE, TRAIL, VALUE, from_metres, unpack_maps
 
 SMALL = ["sources.hallways.count=96", "train.batch_size=8", "train.minutes=0.1"]
 
