@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gateseg.cli.deploy import describe_latency
+from gateseg.cli.exchange import Category, LabelFiles, Masks, RestNegative
 from gateseg.cli.options import (
     CameraFile,
     CameraName,
@@ -164,26 +165,32 @@ def train(
     --data.workers N           Loading processes, for each training process.
     --trainer.max_epochs N     And every other option of Lightning's Trainer.
     """
-    from gateseg.models.training import train
+    from gateseg.models.fit import fit
+    from gateseg.models.training import parse_settings
 
-    print(train(["--help"] if everything else context.args))
+    print(fit(parse_settings(["--help"] if everything else context.args)))
 
 
 @app.command("eval")
 def evaluate(
-    data: Annotated[Path, typer.Argument(help="A dataset, or a folder of images with a corners.csv.")],
+    data: Annotated[Path, typer.Argument(help="A dataset, or labelled frames as `data import` takes them.")],
     model: Model = None,
+    labels: LabelFiles = None,
+    masks: Masks = None,
+    category: Category = None,
+    rest_negative: RestNegative = False,
     tolerance: Tolerance = 4,
     out: Annotated[Path | None, typer.Option(help="A folder for pictures of the worst and best frames.")] = None,
     robustness: Annotated[bool, typer.Option("--robustness", help="Add a table against blur, noise and more.")] = False,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Score a detector on labelled frames."""
+    """Score a detector on labelled frames. A frame with no label entry is not scored."""
     from gateseg.pipeline.evaluate import evaluate_path
     from gateseg.runtime.detector import Detector
 
-    result = evaluate_path(Detector(model), data, tolerance, out, overwrite, robustness)
+    labelling = {"labels": labels, "masks": masks, "category": category, "rest_negative": rest_negative}
+    result = evaluate_path(Detector(model), data, tolerance, out, overwrite, robustness, **labelling)
     show(result, json, _describe_evaluation)
 
 

@@ -16,6 +16,12 @@ def _option(text: str, metavar: str | None = None, **settings: Any) -> Any:
     return typer.Option(help=text, metavar=metavar, **settings)
 
 
+LabelFiles = Annotated[Path | None, _option("A label file or folder. The default is a corners.csv among the frames.")]
+Masks = Annotated[str | None, _option("What masks and polygons cover.", "frame|opening|edge")]
+Category = Annotated[str | None, _option("The class that is the gate, if its name does not say.")]
+RestNegative = Annotated[bool, typer.Option("--rest-negative", help="Frames with no label of a gate show none.")]
+
+
 def _angles(text: str | None, option: str) -> list[float]:
     try:
         angles = [float(cell) for cell in (text or "").replace(",", " ").split()]
@@ -36,12 +42,10 @@ def _describe(result: dict[str, Any]) -> str:
 def import_(
     source: Annotated[Path, typer.Argument(help="A bag, an MCAP file, a video, a folder of these or of images.")],
     out: Out,
-    labels: Annotated[Path | None, _option("A label file or folder. The default is corners.csv in SOURCE.")] = None,
-    masks: Annotated[str | None, _option("What masks and polygons cover.", "frame|opening|edge")] = None,
-    category: Annotated[str | None, _option("The class that is the gate, if its name does not say.")] = None,
-    rest_negative: Annotated[
-        bool, typer.Option("--rest-negative", help="Frames with no label entry show no gate.")
-    ] = False,
+    labels: LabelFiles = None,
+    masks: Masks = None,
+    category: Category = None,
+    rest_negative: RestNegative = False,
     topic: Annotated[str | None, _option("The image topic of a bag.")] = None,
     camera: Annotated[str | None, _option("The frames' calibration file, in place of a recorded one.")] = None,
     camera_name: CameraName = None,
@@ -70,8 +74,8 @@ def import_(
 ) -> None:
     """Make a dataset of real frames, or finish an interrupted one.
 
-    Labels are a corner CSV, AlphaPilot JSON, COCO, LabelMe, YOLO pose or segment, or masks; or they are projected
-    from a pose log. A frame with no label entry is unlabelled.
+    Labels are a corner CSV, AlphaPilot JSON, COCO, CVAT XML, LabelMe, YOLO pose or segment, or masks; or they are
+    projected from a pose log. A frame with no label entry is unlabelled.
     """
     from gateseg.core.config import validate
     from gateseg.data.footage import Footage

@@ -32,7 +32,7 @@ from gateseg.geometry.regions import Meaning
 from gateseg.geometry.tracks import Track
 
 MAX_GAP = 0.15  # seconds
-_LABEL_SUFFIXES = frozenset({".json", ".txt", ".csv"})
+_LABEL_SUFFIXES = frozenset({".json", ".txt", ".csv", ".xml"})
 
 
 class Take(NamedTuple):
@@ -77,7 +77,7 @@ class Footage(Settings):
     category: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
     """The class that is the gate."""
     rest_negative: bool = False
-    """Whether the frames that have no label entry show no gate."""
+    """Whether the frames that have no label of the gate's class show no gate."""
 
     track: Annotated[Track | None, by_name("track", Track.load)] = None
     mount: Mount | None = None
@@ -147,9 +147,10 @@ class Footage(Settings):
         matched = match_frames(labels, [take.entry.path for take in survey.takes], origin)
         survey.ignored = +(labels.skipped + Counter({"with no frame": len(labels.frames) - len(matched)}))
         for number, take in enumerate(survey.takes):
-            if number in matched and matched[number].usable:
-                survey.takes[number] = take._replace(labeller=matched[number])
-            elif self.rest_negative and number not in matched and not take.labelled:
+            entry = matched.get(number)
+            if entry and entry.usable:
+                survey.takes[number] = take._replace(labeller=entry)
+            elif self.rest_negative and not (entry and entry.has_gates) and not take.labelled:
                 survey.takes[number] = take._replace(labeller=Annotation())
         if labels.skipped:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in labels.skipped.items())

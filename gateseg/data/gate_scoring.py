@@ -21,6 +21,13 @@ def _overlap(a: np.ndarray, b: np.ndarray) -> float:
     return shared / max(sum(map(cv2.contourArea, hulls)) - shared, 1e-9)
 
 
+def _is_judged(corners: np.ndarray, valid: np.ndarray | None) -> bool:
+    if valid is None:
+        return True
+    x, y = corners.mean(0).round().clip(0, np.array(valid.shape[::-1]) - 1).astype(int)
+    return bool(valid[y, x])
+
+
 @dataclass
 class GateScore:
     """Labelled gates and their matches, over a set."""
@@ -30,16 +37,17 @@ class GateScore:
     """For each labelled gate: the error of each corner that its label calls visible, or None if it was missed."""
     reported: int = 0
 
-    def add(self, labels: Labels, found: Sequence[np.ndarray]) -> None:
-        """Match one frame's gates, each (4, 2), with its labels."""
+    def add(self, labels: Labels, found: Sequence[np.ndarray], valid: np.ndarray | None = None) -> None:
+        """Match one frame's gates, each (4, 2), with its labels. One centred where they do not hold is not false."""
         known = np.isfinite(labels.corners).all((1, 2))
         truths, visible = labels.corners[known], labels.visible[known]
         overlaps = np.array([[_overlap(truth, gate) for gate in found] for truth in truths]).reshape(
             len(truths), len(found)
         )
         pairs = zip(*linear_sum_assignment(overlaps * (overlaps >= LEAST_OVERLAP), maximize=True), strict=True)
-        matches = {i: found[j] for i, j in pairs if overlaps[i, j] >= LEAST_OVERLAP}
-        self.reported += len(found)
+        numbers = {i: j for i, j in pairs if overlaps[i, j] >= LEAST_OVERLAP}
+        matches = {i: found[j] for i, j in numbers.items()}
+        self.reported += sum(j in numbers.values() or _is_judged(gate, valid) for j, gate in enumerate(found))
         for i, truth in enumerate(truths):
             self.widths.append(float(np.linalg.norm(truth[[1, 2]] - truth[[0, 3]], axis=1).mean()))
             # Which corner is the top left is a toss-up at 45 degrees of roll.

@@ -17,7 +17,8 @@ from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, resize, size_of
 from gateseg.core.progress import log
 from gateseg.data.footage import Footage, Take
-from gateseg.data.recordings.stills import Imported
+from gateseg.data.original_jpeg import original_jpeg
+from gateseg.data.recordings.stills import Images, Imported
 from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job, SourceSettings
 from gateseg.data.store import VALIDATION_SHARE, spread
@@ -132,7 +133,7 @@ def _reprojection(source: Camera, target: Camera, angles: Angles) -> Reprojectio
     return Reprojection(source, target, aim(angles))
 
 
-def _labelled(takes: Sequence[Take], skipped: list[str]) -> Iterator[tuple[Sample, Camera | None]]:
+def read_takes(takes: Sequence[Take], skipped: list[str]) -> Iterator[tuple[Sample, Camera | None]]:
     """Read frames and label them, each with its camera at its own size."""
     for recording, group in groupby(takes, lambda take: take.recording):
         by_name = {take.entry: take for take in group}
@@ -167,7 +168,7 @@ class _View:
         """Check before any work that a recording's frames can be read and seen. Return a stored frame's pixels."""
         skipped: list[str] = []
         tried = [take for take in takes if take.labelled] or takes
-        found = next(_labelled(tried[:PROBED], skipped), None)
+        found = next(read_takes(tried[:PROBED], skipped), None)
         if found is None:
             raise InputError(skipped[0])
         (sample, camera), target, path = found, self.context.camera, takes[0].recording.path
@@ -186,12 +187,14 @@ class _View:
     def samples(self, takes: list[Take], unread: list[str], skipped: list[str]) -> Iterator[Sample]:
         """Make one shard's samples. It also keeps the messages in `unread`, of files that gave no frames to skip."""
         skipped += unread
-        for sample, camera in _labelled(takes, skipped):
+        files = {(t.entry.sequence, t.entry.name): t.entry.path for t in takes if isinstance(t.recording, Images)}
+        for sample, camera in read_takes(takes, skipped):
             size, rng = self._size(sample, camera), self.context.rng(ascii((sample.sequence, sample.name)))
             yaw, pitch, roll = (a + rng.uniform(-b, b) for a, b in zip(self.rotation, self.sweep, strict=True))
             target = camera and (self.context.camera or camera).resized(size)
             if camera is None or target is None or (_same_lens(camera, target) and not (yaw or pitch or roll)):
-                yield _resized(sample, size)
+                file = files.get((sample.sequence, sample.name)) if size == size_of(sample.image) else None
+                yield replace(_resized(sample, size), jpeg=original_jpeg(file, sample.image) if file else None)
                 continue
             warp = _reprojection(camera, target, (yaw, pitch, roll))
             if not warp.seen.any():

@@ -22,3 +22,5 @@ class Sample:
     """Which pixels the labels hold for, (H, W) bool. None means all."""
     target: np.ndarray | None = None
     """A raster to learn in place of the edges, (h, w) uint8 over the whole frame."""
+    jpeg: bytes | None = None
+    """What to store for `image`, if it came from a JPEG and is unchanged."""

@@ -22,7 +22,7 @@ from gateseg.geometry.raster import rasterise
 from gateseg.runtime.detector import Detection, Detector
 
 SURE = 0.6  # the confidence of a gate that is taken as a label
-DOUBT_WIDTH = 0.04  # of the frame's width, around a gate that is neither taken nor ruled out
+BAND_WIDTH = 0.04  # of the frame's width: around a gate's edge, where it is taught or, if it is doubtful, left out
 
 
 def _locate_model(name: str | Path, info: ValidationInfo) -> Path:
@@ -48,23 +48,28 @@ def _samples(
 ) -> Iterator[Sample]:
     detector = Detector(model, threads=1)
     for sample in make(skipped):
-        if sample.labels is None:
-            labels, valid = pseudo_labels(detector(sample.image))
-            # Even an all-true `valid` marks the labels as incomplete: a missed gate does not teach that there is none.
+        if sample.labels is None and (found := pseudo_labels(detector(sample.image))):
+            labels, valid = found
             sample = replace(sample, labels=labels, valid=valid if sample.valid is None else valid & sample.valid)
         # One sequence is never split, so a detector's guesses are never scored as if they were the truth.
         yield replace(sample, sequence=source)
 
 
-def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray]:
-    """Return the sure gates as labels, and the pixels that they hold for.
+def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray] | None:
+    """Return the sure gates as labels, and the pixels that they hold for, or None if there is no sure gate.
 
-    A line that is part of no gate becomes background, which is what there is to learn. A doubtful gate is left out.
+    A gate that the detector missed may be anywhere, so the labels hold only in a band along each sure gate's edge.
     """
     size = detection.frame_size
     sure = [gate for gate in detection.gates if gate.confidence >= SURE and gate.visible.all()]
+    if not sure:
+        return None
     doubtful = [gate.corners for gate in detection.gates if not any(gate is other for other in sure)]
     # The mask's own crest, where there is one, follows a lens's curves better than straight sides do.
     labels = labels_from_corners([gate.corners for gate in sure], size)
     labels = replace(labels, edges=join(gate.outline() for gate in sure))
-    return labels, rasterise(labels_from_corners(doubtful, size).edges, size, DOUBT_WIDTH * size[0]) == 0
+    taught, left_out = (
+        rasterise(edges, size, BAND_WIDTH * size[0]) > 0
+        for edges in (labels.edges, labels_from_corners(doubtful, size).edges)
+    )
+    return labels, taught & ~left_out

@@ -68,7 +68,7 @@ def evaluate(detector: Detector, frames: FrameSet, tolerance: float = TOLERANCE,
             continue
         detection = detector(sample.image)
         mask = detection.mask
-        score.gates.add(sample.labels, [gate.corners for gate in detection.gates])
+        score.gates.add(sample.labels, [gate.corners for gate in detection.gates], sample.valid)
         counts = count_edges(mask, labelled_lines(sample.labels.edges, size_of(sample.image)), tolerance, sample.valid)
         score.counts = score.counts.plus(counts)
         for heap, rank in (best, counts.found / (counts.errors + 20)), (worst, counts.errors):
@@ -88,9 +88,13 @@ def evaluate_path(
     out: Path | None = None,
     overwrite: bool = False,
     robust: bool = False,
+    **labelling: Any,
 ) -> dict[str, Any]:
-    """Score a detector on a path's frames, pooled and by set. Write `worst.jpg` and `best.jpg` to `out`."""
-    sets = open_sets(path, detector.info.provenance.get("dataset_digest"))
+    """Score a detector on a path's frames, pooled and by set. Write `worst.jpg` and `best.jpg` to `out`.
+
+    `labelling` is as for `open_sets`.
+    """
+    sets = open_sets(path, detector.info.provenance.get("dataset_digest"), **labelling)
     if out:
         protect([out / "worst.jpg", out / "best.jpg"], overwrite)
     scores = [evaluate(detector, frames, tolerance) for frames in sets]
@@ -99,7 +103,8 @@ def evaluate_path(
         pooled.counts, pooled.gates = pooled.counts.plus(score.counts), pooled.gates.plus(score.gates)
     if not pooled.counts.images:
         raise InputError(
-            f"{path}: no labelled frames to score. Add a corners.csv, or look at `gateseg predict`'s overlays."
+            f"{path}: no labelled frames to score. Give the openings' corners, in a corners.csv or with --labels, "
+            "or look at `gateseg predict`'s overlays."
         )
     if out:
         for kind in "worst", "best":

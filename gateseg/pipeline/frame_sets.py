@@ -1,17 +1,23 @@
-"""The frames that a detector is judged on: datasets, folders with a corner table, and unlabelled footage."""
+"""The frames that a detector is judged on: datasets, and footage with or without labels."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from gateseg.core.images import size_of
+import numpy as np
+
+from gateseg.core.config import validate
+from gateseg.core.errors import InputError
 from gateseg.core.progress import log
-from gateseg.data.labels.finding import corner_table, match_frames, read_labels
+from gateseg.data.footage import Footage
+from gateseg.data.labels.finding import corner_table
+from gateseg.data.real import read_takes
 from gateseg.data.sample import Sample
 from gateseg.data.store import MANIFEST, Dataset, spread
-from gateseg.geometry.corners import labels_from_corners
+from gateseg.geometry.edges import Labels
 from gateseg.runtime.video import Frames
 
 UNLABELLED_SHOWN = 16
@@ -29,43 +35,65 @@ class FrameSet:
     """Gives a message for each frame that could not be read, once the samples are spent."""
 
 
-def open_sets(path: Path, trained_on: str | None = None, most: int | None = None) -> list[FrameSet]:
-    """Open a dataset (a set for each source), a folder of images with a `corners.csv`, or unlabelled frames.
+def open_sets(
+    path: Path, trained_on: str | None = None, most: int | None = None, rest_negative: bool = False, **labelling: Any
+) -> list[FrameSet]:
+    """Open a dataset (a set for each source), or frames, which are labelled just as an import would label them.
 
     Of the dataset whose digest is `trained_on`, only the validation samples are taken, and `most` of each source.
+    `rest_negative` and `labelling` are settings of `Footage`.
     """
-    if not (path / MANIFEST).exists():
-        return [_files(path)]
+    has_labels = any(labelling.values()) or corner_table(path)
+    if not (path / MANIFEST).exists() or (has_labels and not any(path.glob("*.arrow"))):
+        if not path.exists() or not (has_labels or rest_negative):
+            return [_unlabelled(path)]
+        return [_labelled(validate(Footage, {"path": path, "rest_negative": rest_negative, **labelling}, path))]
+    if any(labelling.values()):
+        raise InputError(f"{path}: a dataset holds its own labels. Leave out --labels, --masks and --category.")
     dataset = Dataset(path)
     dataset.verify()
     split = dataset.split() if dataset.manifest.digest == trained_on else None
+
+    def load(index: int) -> Sample:
+        sample = dataset[index]
+        return replace(sample, labels=Labels()) if rest_negative and sample.labels is None else sample
+
     sets = []
     for source, entry in dataset.manifest.sources.items():
         indices = split[source][1] if split else dataset.indices(source)
         chosen = spread(indices, most or len(indices))
         if chosen:
             name = f"{source} (validation)" if split else source
-            sets.append(FrameSet(name, entry.real, len(chosen), partial(map, dataset.__getitem__, chosen)))
+            sets.append(FrameSet(name, entry.real, len(chosen), partial(map, load, chosen)))
     return sets
 
 
-def _files(path: Path) -> FrameSet:
+def _unlabelled(path: Path) -> FrameSet:
     frames = Frames(path)
-    table = corner_table(path)
-    if not table:
-        step = max(1, frames.count // UNLABELLED_SHOWN)
-        # Read now: decoding a long video takes time that a build has to know of.
-        chosen = islice(frames, step // 2, step * UNLABELLED_SHOWN, step)
-        shown = [Sample(frame.rgb, None, name=frame.name) for frame in chosen]
-        return FrameSet(path.name, True, len(shown), shown.__iter__)
+    step = max(1, frames.count // UNLABELLED_SHOWN)
+    # Read now: decoding a long video takes time that a build has to know of.
+    chosen = islice(frames, step // 2, step * UNLABELLED_SHOWN, step)
+    shown = [Sample(frame.rgb, None, name=frame.name) for frame in chosen]
+    return FrameSet(path.name, True, len(shown), shown.__iter__)
 
-    entries = match_frames(read_labels(table, path), frames.paths, table)
-    gates = {frames.names[number]: [quad[:, :2] for quad in entry.quads] for number, entry in entries.items()}
-    if len(gates) < frames.count:
-        log.info("%d images have no row in %s, and count as showing no gate.", frames.count - len(gates), table)
+
+def _labelled(footage: Footage) -> FrameSet:
+    survey = footage.survey
+    unlabelled = np.flatnonzero([not take.labelled for take in survey.takes])
+    if len(unlabelled):
+        log.warning(
+            "%s: %d frames are unlabelled, and are not scored. If they show no gate, add --rest-negative.",
+            footage.path,
+            len(unlabelled),
+        )
+    shown = set(spread(unlabelled, UNLABELLED_SHOWN))
+    takes = [take for number, take in enumerate(survey.takes) if take.labelled or number in shown]
+    skipped: list[str] = []
 
     def samples() -> Iterator[Sample]:
-        for frame in frames:
-            yield Sample(frame.rgb, labels_from_corners(gates.get(frame.name, []), size_of(frame.rgb)), name=frame.name)
+        skipped[:] = survey.skipped
+        yield from (sample for sample, _ in read_takes(takes, skipped))
+        if skipped:
+            log.warning("Skipped %d that could not be read:\n%s", len(skipped), "\n".join(skipped[:20]))
 
-    return FrameSet(path.resolve().name, True, frames.count, samples, lambda: frames.skipped)
+    return FrameSet(footage.path.name, True, len(takes), samples, skipped.copy)

@@ -54,7 +54,7 @@ def robustness(detector: Detector, sets: list[FrameSet], tolerance: float) -> di
                 continue
             truth, detection = labelled_lines(sample.labels.edges, size_of(sample.image)), detector(sample.image)
             untouched = untouched.plus(count_edges(detection.mask, truth, tolerance, sample.valid))
-            gates.add(sample.labels, [gate.corners for gate in detection.gates])
+            gates.add(sample.labels, [gate.corners for gate in detection.gates], sample.valid)
             for harm, level in counts:
                 mask = detector(HARMS[harm][0](sample.image, level)).mask
                 counts[harm, level] = counts[harm, level].plus(count_edges(mask, truth, tolerance, sample.valid))

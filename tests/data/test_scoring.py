@@ -1,13 +1,17 @@
 import json
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+from gateseg.core.images import load_image, size_of
 from gateseg.data.gate_scoring import GateScore
+from gateseg.data.labels.corner_csv import read_corner_csv
 from gateseg.data.scoring import count_edges, labelled_lines
-from gateseg.geometry.corners import labels_from_corners
+from gateseg.geometry.corners import along_border, labels_from_corners, sort_corners
+from gateseg.geometry.polylines import closed
 from gateseg.geometry.raster import rasterise
 
 SIZE = (200, 200)
@@ -41,12 +45,29 @@ def test_gates_are_matched_one_to_one():
     assert score.figures() == {"gates": 2, "gates_found": 0.5, "corner_error_px": 5, "false_gates": 1}
 
 
+def test_a_gate_found_where_labels_do_not_hold_is_not_false():
+    score, valid = GateScore(), np.ones(SIZE, bool)
+    valid[:40, :40] = False
+    score.add(LABELS, [SQUARE, SQUARE / 5, SQUARE / 5 + 160], valid)
+    assert score.figures()["false_gates"] == 1
+
+
 @pytest.mark.parametrize(("name", "tolerance"), [("airr", 4), ("orange", 5)])
 def test_eval_agrees_with_the_reference_scorer(real_data, cli, tmp_path, name, tolerance):
-    cli("predict", real_data / name, "--out", tmp_path, "--no-overlays")
+    """On the frames with no side along the border, which the reference takes for an edge."""
+    folder, gates = tmp_path / "set", read_corner_csv(real_data / name / "corners.csv")
+    (folder / "images").mkdir(parents=True)
+    rows = []
+    for picture, quads in gates.items():
+        size = size_of(load_image(real_data / name / "images" / picture))
+        if not any(along_border(closed(sort_corners(quad)), size).any() for quad in quads):
+            shutil.copy(real_data / name / "images" / picture, folder / "images")
+            rows += [",".join([picture, *map(str, quad.ravel())]) for quad in quads]
+    (folder / "corners.csv").write_text("\n".join(rows))
+    cli("predict", folder, "--out", tmp_path / "out", "--no-overlays")
     script = real_data.parent / "tools/score_edges.py"
-    command = [sys.executable, script, real_data / name, tmp_path / "masks", f"--tolerance={tolerance}"]
+    command = [sys.executable, script, folder, tmp_path / "out/masks", f"--tolerance={tolerance}"]
     reference = json.loads(subprocess.check_output(command))
-    ours = cli("eval", real_data / name, "--tolerance", tolerance, "--json").json
+    ours = cli("eval", folder, "--tolerance", tolerance, "--json").json
     assert reference["edge_f1"] > 0.5
     assert {key: ours[key] for key in reference} == pytest.approx(reference, abs=2e-4)

@@ -1,9 +1,8 @@
 """What a label file says of one frame, and how that becomes `Labels`."""
 
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,12 +17,15 @@ from gateseg.geometry.corners import corner_order, labels_from_corners, without_
 from gateseg.geometry.edges import Labels
 from gateseg.geometry.polylines import closed, join
 from gateseg.geometry.raster import rasterise
-from gateseg.geometry.regions import Meaning, fit_quad, trace
+from gateseg.geometry.regions import SMALLEST, Meaning, fit_quad, trace
 
 UNIT: Size = (1, 1)
 """The size that coordinates from 0 to 1 refer to."""
 DOUBT_WIDTH = 0.025  # of the frame's longer side: the band around a doubtful line that carries no loss
+MOST_FRAMES = 16  # of one shape's polygons, the largest, that are searched for holes
 FARTHEST = 1e6  # pixels
+ANYWHERE = np.array([[-FARTHEST] * 2, [FARTHEST] * 2])
+"""The box of a gate whose place is not given."""
 
 
 @dataclass
@@ -41,23 +43,28 @@ class Annotation:
     """Each draws itself, (H, W) bool, given the frame's size."""
     boxes: list[np.ndarray] = field(default_factory=list)
     """Each (2, 2): where a gate is whose edges are not all given."""
+    valid: Callable[[Size], np.ndarray] | None = None
+    """Draws the pixels that the labels hold for, if the files say."""
+    has_shapes: bool = False
+    """Whether the entry holds anything, of use or not. Such an entry is never a negative."""
+    has_gates: bool = False
+    """Whether any of that is of the gate's class."""
 
     @property
     def usable(self) -> bool:
-        """Whether it tells more than that a gate is somewhere."""
-        return bool(self.quads or self.outlines or self.lines or self.masks or not self.boxes)
+        """Whether it gives a gate's edges, or says that there is none."""
+        return bool(self.quads or self.outlines or self.lines or self.masks or not self.has_shapes)
 
     def add_corners(self, corners: np.ndarray, seen: np.ndarray | None = None) -> None:
         """Add a gate's four corners, (4, 2)."""
         self.quads.append(np.column_stack([corners, np.ones(4) if seen is None else seen]))
 
-    def add_keypoints(self, points: np.ndarray, box: np.ndarray | None) -> None:
+    def add_keypoints(self, points: np.ndarray, box: np.ndarray) -> None:
         """Add four COCO keypoints, (4, 3), whose flag is 0 for unknown, 1 for hidden and 2 for seen."""
         known = points[:, 2] > 0
         if not known.all():
-            self.boxes.append(np.array([[-FARTHEST] * 2, [FARTHEST] * 2]) if box is None else box)
-        if known.any():
-            self.add_corners(np.where(known[:, None], points[:, :2], np.nan), points[:, 2] != 1)
+            self.boxes.append(box)
+        self.add_corners(np.where(known[:, None], points[:, :2], np.nan), points[:, 2] != 1)
 
     def add_polygons(self, polygons: list[np.ndarray], meaning: Meaning | None, origin: str | Path) -> None:
         """Add the polygons of one gate. Unless the user says otherwise, four points are its opening's corners."""
@@ -78,27 +85,33 @@ class Annotation:
             return rescale_points(points[:, :2], self.size or size, size).clip(-FARTHEST, FARTHEST)
 
         quads = [scaled(quad) for quad in self.quads]
-        lines = [labels_from_corners(quads, size, True, camera).edges, *map(scaled, self.lines)]
-        lines += [without_border(closed(scaled(outline)), size) for outline in self.outlines]
+        lines = [labels_from_corners(quads, size, True, camera).edges]
+        lines += [without_border(scaled(line), size) for line in (*self.lines, *map(closed, self.outlines))]
         quads += [fit_quad(scaled(outline)) for outline in self.outlines]
+        boxes = [scaled(box) for box in self.boxes]
         doubts: list[np.ndarray] = []
         for draw, meaning in self.masks:
-            traced = trace(draw(size), meaning)
+            mask = draw(size)
+            traced = trace(mask, meaning)
             lines, quads, doubts = lines + traced.lines, quads + traced.quads, doubts + traced.doubts
+            if not any(traced) and mask.any():  # too small to trace
+                boxes.append(np.cumsum(np.reshape(cv2.boundingRect(mask.astype(np.uint8)), (2, 2)), 0))
         labels = replace(labels_from_corners(quads, size, True), edges=join(lines))
         for visible, quad in zip(labels.visible, self.quads, strict=False):
             visible &= quad[corner_order(scaled(quad)), 2] > 0
-        if not doubts and not self.boxes:
-            return labels, None
-        if not len(labels.edges):
+        if not len(labels.edges) and (doubts or boxes or (self.has_shapes and not quads)):
             return None, None
+        if not (doubts or boxes or self.valid):
+            return labels, None
         width = DOUBT_WIDTH * max(size)
         unsure = rasterise(join(doubts), size, width) > 0
-        for box in self.boxes:
-            (left, top), (right, bottom) = (scaled(box) + np.array([[-width], [width]]) / 2).clip(0).astype(int)
+        for box in boxes:
+            (left, top), (right, bottom) = (box + np.array([[-width], [width]]) / 2).clip(0).astype(int)
             unsure[top : bottom + 1, left : right + 1] = True
         valid = ~unsure | (rasterise(labels.edges, size, width + 4) > 0)
-        return labels, None if valid.all() else valid
+        if self.valid:
+            valid &= self.valid(size)
+        return (labels, None if valid.all() else valid) if valid.any() else (None, None)
 
 
 @dataclass
@@ -137,24 +150,23 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def gate_classes(names: Collection[str], wanted: str | None, origin: Path) -> set[str]:
-    """Return the classes that are gates: the one asked for, those with "gate" in their name, or the only one."""
-    plain = {name: re.sub(r"[\s.]+", "", folded(name)) for name in (*names, wanted or "gate")}
-    chosen = {name for name in names if plain[name] == plain[wanted or "gate"]}
-    if not chosen and not wanted:
-        only = len({plain[name] for name in names}) == 1
-        chosen = {name for name in names if "gate" in plain[name] or only}
-    if names and not chosen:
-        listed = ", ".join(sorted(names)[:20])
-        raise InputError(f"{origin}: say which class is the gate (--category, or 'category' in a recipe): {listed}.")
-    return chosen
-
-
 def _filled(polygons: list[np.ndarray], labelled: Size | None, size: Size) -> np.ndarray:
-    """Fill polygons by the even-odd rule, so that one inside another is a hole."""
+    """Fill the union of polygons. If that leaves no opening, a polygon that lies inside another is one."""
     fine = 4  # OpenCV paints every pixel that an outline touches, which would grow a shape by half a pixel
     scale = fine if size[0] * size[1] <= 4e6 else 1
     canvas = np.zeros((size[1] * scale, size[0] * scale), np.uint8)
     points = [rescale_points(polygon, labelled or size, canvas.shape[::-1]) for polygon in polygons]
-    cv2.fillPoly(canvas, [polygon.clip(-FARTHEST, FARTHEST).round().astype(np.int32) for polygon in points], (255,))
+    rings = [polygon.clip(-FARTHEST, FARTHEST).round().astype(np.int32) for polygon in points]
+    for ring in rings:  # in one call, OpenCV would leave out where two overlap
+        cv2.fillPoly(canvas, [ring], (255,))
+    if len(rings) > 1 and not _has_hole(canvas, SMALLEST * scale**2):
+        largest = sorted(rings, key=cv2.contourArea)[-MOST_FRAMES:]
+        for ring in rings:
+            if any(all(cv2.pointPolygonTest(outer, point, False) > 0 for point in ring.tolist()) for outer in largest):
+                cv2.fillPoly(canvas, [ring], (0,))
     return cv2.resize(canvas, size, interpolation=cv2.INTER_AREA) > 127
+
+
+def _has_hole(mask: np.ndarray, least_area: float) -> bool:
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return any(cv2.contourArea(contour, oriented=True) >= least_area for contour in contours)

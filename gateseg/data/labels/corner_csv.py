@@ -35,6 +35,12 @@ def read_corner_csv(path: Path) -> dict[str, list[np.ndarray]]:
     gates: dict[str, list[np.ndarray]] = {}
     header, columns = None, None
     rows = read_rows(path)
+    if (
+        rows
+        and {"xmin", "ymax"} <= {re.sub(r"[\W_]", "", cell.casefold()) for cell in rows[0][1]}
+        and len(rows[0][1]) < 9
+    ):
+        raise InputError(f"{path}: a table of boxes, which do not give a gate's edges. {_ROW}")
     refuse_thousands(path, rows, digits=1)
     for line, row in rows:
         name, *cells = [row[column] if column < len(row) else "" for column in columns] if columns else row

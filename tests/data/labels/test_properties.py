@@ -84,7 +84,7 @@ WRITERS = {
 @pytest.mark.parametrize("kind", WRITERS)
 @given(name=names, quads=st.lists(gates, min_size=1, max_size=3), order=st.permutations(range(4)))
 def test_any_gates_in_any_corner_order_are_read_back(folder, kind, name, quads, order):
-    frames = read_labels(WRITERS[kind](name, [quad[order] for quad in quads], folder), folder).frames
+    frames = read_labels(WRITERS[kind](name, [quad[order] for quad in quads], folder), folder, "opening").frames
     [(found, entry)] = frames.items()
     assert found == name or kind in ("yolo", "labelme")  # those go by the file's own name
     assert entry.label(SIZE, None)[0].corners == pytest.approx(np.array(quads), abs=1e-3)
