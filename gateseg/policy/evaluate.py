@@ -26,6 +26,8 @@ FAILURES = {
     "hit_gate": episode.HIT_GATE,
     "hit_floor": episode.HIT_FLOOR,
     "missed_gate": episode.MISSED_GATE,
+    "wrong_way": episode.WRONG_WAY,
+    "wrong_gate": episode.WRONG_GATE,
     "timed_out": episode.TIMED_OUT,
 }
 

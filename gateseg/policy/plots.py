@@ -28,11 +28,13 @@ def plot_paths(path: Path, race: Race, traces: np.ndarray, finished: np.ndarray)
             list(np.stack([points[:-1], points[1:]], 2).reshape(-1, 2, 2)), array=speeds.ravel(), lw=0.6
         )
         axes.add_collection(lines)
+        labels: dict[tuple[float, ...], list[str]] = {}  # gates that this view shows in one place share a label
         for number, gate in enumerate(race.track.placed(), 1):
             rim = gate.pose.apply(gate.gate.rim())[:, plane]
             axes.fill(*rim.T, fill=False, edgecolor="crimson", lw=2, zorder=3)
-            if axes is views[0]:
-                axes.annotate(str(number), rim[0], xytext=(4, 4), textcoords="offset points", color="crimson")
+            labels.setdefault(tuple(rim.max(0).round(1)), []).append(str(number))
+        for (x, y), numbers in labels.items():
+            axes.annotate(", ".join(numbers), (x, y), xytext=(4, 4), textcoords="offset points", color="crimson")
         axes.plot(*points[-1, ~finished[: points.shape[1]]].T, "kx", zorder=4)
         axes.set(aspect="equal", xlabel="x, m", ylabel=f"{'xyz'[plane[1]]}, m")
     figure.colorbar(lines, ax=views, label="speed, m/s", shrink=0.6)

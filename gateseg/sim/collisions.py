@@ -9,8 +9,10 @@ import numpy as np
 from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Vector, along, minus, norm, to_local, vector_at
+from gateseg.sim.progress import find_walls
 
 TOUCH = 1e-3  # metres
+SAME_PLACE = 0.1  # metres, within which two entries of a track are one gate
 
 SOLID = np.dtype(
     [
@@ -24,13 +26,15 @@ SOLID = np.dtype(
         ("legs", "i8"),
         ("leg_boxes", "f8", (2, 6)),  # centre and half size
         ("radius", "f8"),  # of the sphere that holds it all
+        ("wall", "f8", 4),  # how far to the left, top, right and bottom a drone must go to get round it
+        ("wall_number", "i8"),  # the same for gates that are stacked or side by side
     ],
     align=True,
 )
 
 
-def pack_solids(gates: Sequence[PlacedGate]) -> np.ndarray:
-    """Return a `SOLID` record for each gate."""
+def pack_solids(gates: Sequence[PlacedGate], radius: float) -> np.ndarray:
+    """Return a `SOLID` record for each gate, as a drone of this radius meets it."""
     solids = np.zeros(len(gates), SOLID)
     for solid, placed in zip(solids, gates, strict=True):
         gate, (left, top, right, bottom) = placed.gate, placed.gate.bounds
@@ -47,7 +51,8 @@ def pack_solids(gates: Sequence[PlacedGate]) -> np.ndarray:
             solid["leg_boxes"][i] = *(low + high) / 2, *(high - low) / 2
         lowest = placed.stand_height if legs else 0
         solid["radius"] = math.hypot(gate.depth / 2, max(left, -right), max(top, -bottom, lowest))
-    solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < 0.01).argmax(1)
+    solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < SAME_PLACE).argmax(1)
+    find_walls(solids, radius)
     return solids
 
 
@@ -103,8 +108,11 @@ def hits(solid: Any, start: Vector, end: Vector, radius: float) -> bool:
 
 
 @inlined
-def crossing(start: Vector, end: Vector) -> tuple[bool, float, float, float]:
-    """Return whether a step in a gate's axes crosses its plane forward, how far into the step, and at which y, z."""
+def crossing(start: Vector, end: Vector) -> tuple[int, float, float, float]:
+    """Return whether a step in a gate's axes crosses its plane, how far into the step, and at which y, z.
+
+    The first is 1 for forward, -1 for backward, and else 0.
+    """
     share = start[0] / (start[0] - end[0])
     _, y, z = along(start, minus(end, start), share)
-    return start[0] < 0 <= end[0], share, y, z
+    return int(end[0] >= 0) - int(start[0] >= 0), share, y, z

@@ -9,6 +9,7 @@ from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.pose import Vector, along, dot, minus, norm, to_world, vector_at
 from gateseg.runtime.policy import RATE_HZ
 from gateseg.sim.collisions import crossing, hits, in_gate_axes, in_opening
+from gateseg.sim.progress import way_round, with_lining_up
 from gateseg.sim.quadrotor import ATTITUDE, POSITION, RATES, STATE_SIZE, VARIATION, VELOCITY, advance, axes_of, four_at
 from gateseg.sim.race import LONGEST_COMMAND_DELAY, LONGEST_VIDEO_DELAY, Rewards
 
@@ -17,9 +18,8 @@ KEPT_POSES, KEPT_ACTIONS = round(LONGEST_VIDEO_DELAY / STEP) + 3, round(LONGEST_
 BUFFERED = 10  # starting states for each gate
 STRAY = 6.0  # metres further from the next gate than its leg is long, at which a drone is lost
 NEAR_MISS = 2.0  # metres outside the opening, within which crossing the next gate's plane is missing it
-HALF_DETOUR = 2.0  # metres from a gate, at which the detour for lining up has shrunk to half
 RUN_UP_METRES, RUN_UP_SPEEDS = (1.0, 5.0), (2.0, 6.0)
-OUTCOMES = FLYING, FINISHED, HIT_GATE, HIT_FLOOR, MISSED_GATE, TIMED_OUT = range(6)
+OUTCOMES = FLYING, FINISHED, HIT_GATE, HIT_FLOOR, MISSED_GATE, TIMED_OUT, WRONG_WAY, WRONG_GATE = range(8)
 
 DRONE = np.dtype(
     [
@@ -206,10 +206,44 @@ def step(
 
 
 @inlined
-def _way_left(place: Vector, detour: float) -> float:
-    """Return the distance to a gate from a place in its axes, plus a detour that grows with the angle off its axis."""
-    distance = norm(place)
-    return distance + detour * (distance + place[0]) / (distance + HALF_DETOUR)
+def _seen_from(solids: np.ndarray, sightings: np.ndarray, g: int, point: Vector) -> Vector:
+    return in_gate_axes(solids[g], vector_at(sightings[g].shift, 0), point)
+
+
+@inlined
+def _other_openings(
+    solids: np.ndarray, sightings: np.ndarray, drone: Any, g: int, last: int, start: Vector, end: Vector
+) -> tuple[int, bool]:
+    """Return the outcome of a step through any opening but the next gate's, and whether it went through one."""
+    through = False
+    for h in range(len(solids)):
+        solid, offset = solids[h], minus(end, gate_centre(solids, sightings, h))
+        if dot(offset, offset) > 2 * (solid.radius**2 + dot(minus(end, start), minus(end, start))):
+            continue
+        # An opening that the track lists twice is judged once: as the next gate, or else as the last.
+        if solid.first == solids[g].first or (solid.first == solids[last].first and h != last):
+            continue
+        way, _, y, z = crossing(_seen_from(solids, sightings, h, start), _seen_from(solids, sightings, h, end))
+        if not way or in_opening(solid, y, z) <= 0:
+            continue
+        goal = _seen_from(solids, sightings, h, gate_centre(solids, sightings, g))
+        # A flight may start short of the gates that lead up to its first.
+        leads_up = not drone.passes and (h == last or (goal[0] > 0 and norm(goal) < drone.leg))
+        if way < 0 or not leads_up:
+            return WRONG_WAY if way < 0 and h == last else WRONG_GATE, True
+        through = True
+    return FLYING, through
+
+
+@inlined
+def _way_left(solids: np.ndarray, sightings: np.ndarray, g: int, last: int, point: Vector, place: Vector) -> float:
+    """Return the way to gate `g`, round its frame and the last gate's. `place` is the `point` in its axes."""
+    way = way_round(solids[g], place, (0.0, 0.0, 0.0))
+    if solids[last].wall_number != solids[g].wall_number:
+        goal = _seen_from(solids, sightings, last, gate_centre(solids, sightings, g))
+        if goal[0] < 0:
+            way = max(way, way_round(solids[last], _seen_from(solids, sightings, last, point), goal))
+    return way
 
 
 @inlined
@@ -222,13 +256,29 @@ def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sight
     distance, view = norm(ahead), to_world(axes_of(four_at(drone.state, ATTITUDE)), vector_at(rules.mount, 6))
     angle = math.acos(min(max(dot(view, ahead) / max(distance, 1e-9), -1.0), 1.0))
     before, after = in_gate_axes(solid, shift, start), in_gate_axes(solid, shift, end)
-    gained = _way_left(before, rules.lining_up) - _way_left(after, rules.lining_up)
+    last = (g + len(solids) - 1) % len(solids) if g or rules.cyclic else g
+    way, share, y, z = crossing(before, after)
+    room = in_opening(solid, y, z) if way else -math.inf
+    foul, through = _other_openings(solids, sightings, drone, g, last, start, end)
+    missed = way > 0 and -NEAR_MISS < room <= 0
+    if way and room <= 0 and last != g:  # leaving a gate crosses the plane of one that is above or beside it
+        _, aside, above = left = _seen_from(solids, sightings, last, end)
+        missed = missed and norm(left) > distance
+        through |= solids[last].wall_number == solid.wall_number and in_opening(solids[last], aside, above) > 0
+    if through or room > 0:  # the way round is of another length on the other side, which is no progress
+        was, now = norm(before), norm(after)
+    else:
+        was, now = (
+            _way_left(solids, sightings, g, last, start, before),
+            _way_left(solids, sightings, g, last, end, after),
+        )
+    gained = with_lining_up(was, before, rules.lining_up) - with_lining_up(now, after, rules.lining_up)
     pace = min(max(gained / STEP / rules.perception_speed, 0.0), 1.0) if rules.perception_speed else 1.0
     reward = rules.progress * gained + pace * rules.perception * math.exp(-(angle**4))
     drone.outcome = _crash(solids, sightings, start, end, rules.radius)
-    crossed, share, y, z = crossing(before, after)
-    room = in_opening(solid, y, z) if crossed else -math.inf
-    if rules.misses_crash and drone.outcome == FLYING and (-NEAR_MISS < room <= 0 or distance > drone.leg + STRAY):
+    if drone.outcome == FLYING:
+        drone.outcome = WRONG_WAY if way < 0 and room > 0 else foul
+    if rules.misses_crash and drone.outcome == FLYING and (missed or distance > drone.leg + STRAY):
         drone.outcome = MISSED_GATE
     if drone.outcome != FLYING:
         return reward - rules.crash

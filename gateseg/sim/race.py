@@ -87,7 +87,7 @@ def _flyable(name: str | Path, airframe: Airframe) -> Track:
 def _obstacle(track: Track, radius: float) -> str | None:
     """Say what keeps a drone of this radius from flying a track, if anything does."""
     gates, start = track.placed(), track.starting_point()
-    solids, still = pack_solids(gates), (0.0, 0.0, 0.0)
+    solids, still = pack_solids(gates, radius), (0.0, 0.0, 0.0)
     if track.cyclic and len(gates) < 2:
         return "a lap needs at least two gates. Add one, or set 'cyclic: false'."
     places = {f"gate {number}": gate.pose.position for number, gate in enumerate(gates, 1)}
@@ -131,7 +131,7 @@ class Rewards(Settings):
     perception_speed: NonNegativeFloat = 0.0
     """Closing on the gate at less than this earns only that share of `perception`, so that hovering earns none."""
     lining_up: NonNegativeFloat = 0.0
-    """Metres of detour that `progress` counts from far beside a gate. From behind it counts twice as many."""
+    """Metres of detour that `progress` counts from far beside or behind a gate."""
 
 
 class Conditions(Settings):
@@ -146,7 +146,7 @@ class Conditions(Settings):
     buffer_spread: Share = 1.0
     """Scales the disturbance of both kinds of start at a gate."""
     misses_crash: bool = False
-    """Whether flying past the next gate, or far from it, ends a flight as a crash does."""
+    """Whether flying past the next gate, or far from it, ends a flight as a crash does. An illegal pass always does."""
     laps: Annotated[int, Field(ge=0, le=1000)] = 0
     """After which a flight is finished; 0 never finishes a cyclic track."""
     seconds: PositiveFloat = 30.0

@@ -34,7 +34,7 @@ class Simulator:
         self.race, self.conditions, self.rng = race, conditions, np.random.default_rng(seed)
         self.gates = race.track.placed()
         self.model = pack_model(race.airframe, race.residual, conditions.physics == "bem")
-        self.solids = pack_solids(self.gates)
+        self.solids = pack_solids(self.gates, race.airframe.radius)
         self.observer = Observer(self.gates, race.camera, math.radians(race.tilt_deg), MASK_SIDE)
         self.rules = self._rules()
         self._launch(drones)

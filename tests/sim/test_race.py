@@ -62,7 +62,7 @@ def test_legs_floor_and_round_frames_are_solid_and_backwards_is_no_pass(race, tm
     simulator = simulate(race, 3)
     put(simulator, [(-0.3, -3.9, 0.2), (-2, -3, 0.2), (0.3, -3, 1.5)], [(40, 0, 0), (0, 0, -2), (-40, 0, 0)])
     hover(simulator)
-    assert list(simulator.outcomes) == [episode.HIT_GATE, episode.HIT_FLOOR, episode.FLYING]
+    assert list(simulator.outcomes) == [episode.HIT_GATE, episode.HIT_FLOOR, episode.WRONG_WAY]
     assert not simulator.drones["passes"].any()
     ring = {"shape": "round", "opening": 1.5, "border": 0.2, "depth": 0.05, "support": "none"}
     (tmp_path / "t.yaml").write_text(yaml.dump({"gate": ring, "cyclic": False, "gates": [{"position": [0, 0, 2]}]}))
