@@ -38,9 +38,11 @@ def describe_latency(result: dict[str, Any]) -> str:
 def _describe_export(result: dict[str, Any]) -> str:
     lines = ["{model}: {network}".format_map(result)]
     if result["difference"] is not None:
-        lines[0] += ", within {difference:.1e} of PyTorch".format_map(result)
+        lines[0] += ", within {difference:.1e} of {reference}".format_map(result)
     if "engine" not in result:
         return f"{lines[0]}, {result['precision']}"
+    if result["reference"] not in (None, "PyTorch"):  # only the engine was converted
+        lines[0] = "{model}: {network}, fp32, which fp16 changes by {difference:.1e} at most".format_map(result)
     lines.append("{engine}: {precision}, for compute capability {compute_capability}, {library}".format_map(result))
     if result["kernels"] is None:
         lines.append("This TensorRT did not list its kernels, so what it fused is unknown.")
@@ -57,14 +59,15 @@ def export(
         str, typer.Option(help="cpu, native (this GPU), rtx2080, rtx3090, rtx4090, rtx5090, or a profile file.")
     ] = "cpu",
     precision: Annotated[str | None, typer.Option(help="fp32 or fp16, in place of the target's.")] = None,
-    data: Annotated[Path | None, typer.Option(help="A dataset to check on, if the checkpoint's has moved.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A dataset to check on, in place of rendered frames.")] = None,
     tolerance: Annotated[
-        float | None, typer.Option(min=0, help="How far the mask may be from PyTorch's: 0.001 in fp32, 0.01 in fp16.")
+        float | None,
+        typer.Option(min=0, help="How far the mask may be from the source's: 0.001 in fp32, 0.01 in fp16."),
     ] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Write an ONNX model, checked against PyTorch, and for a GPU its TensorRT engine."""
+    """Write an ONNX model, checked against its source, and for a GPU its TensorRT engine."""
     from gateseg.deploy import targets
 
     show(targets.export(source, out, target, precision, data, overwrite, tolerance), json, _describe_export)

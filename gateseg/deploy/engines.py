@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from gateseg.core.errors import InputError
-from gateseg.core.extras import require
 from gateseg.core.files import checksum
 from gateseg.runtime.cuda import Gpu
 from gateseg.runtime.engine_file import EXTRAS, Engine, Origin
 from gateseg.runtime.model_info import ModelInfo
-from gateseg.runtime.tensorrt_backend import logger, start
+from gateseg.runtime.tensorrt_backend import load_tensorrt, logger, start
 
 NATIVE = "native"
 _PRECISIONS = {"FLOAT": "fp32", "HALF": "fp16"}
@@ -26,7 +25,7 @@ class Builder:
         """Build ahead of time for a capability such as "8.6", which needs no GPU, or for this machine's GPU."""
         self.native = compute_capability == NATIVE
         self.library = library or (installed_library() if self.native else "tensorrt_rtx")
-        self.trt = require(self.library, EXTRAS[self.library])
+        self.trt = load_tensorrt(self.library)
         self.gpu_name = None
         if self.native:
             try:
@@ -43,21 +42,26 @@ class Builder:
                     f"It knows {', '.join(known)}. Build on that GPU with --target native."
                 )
 
-    def build(self, model: Path, info: ModelInfo, path: Path) -> dict[str, Any]:
-        """Write a model's engine to `path`, and return what TensorRT made of it."""
+    def build(self, model: Path, info: ModelInfo, path: Path, converted: bytes | None = None) -> dict[str, Any]:
+        """Write the engine of a model, or of its `converted` form, in `info`'s precision. Return what it is like."""
         trt, log = self.trt, logger(self.trt)
         log.errors.clear()
         builder = start(trt.Builder, log)
         # Strongly typed: each tensor keeps the precision that it has in the ONNX graph.
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, log)
-        if not parser.parse(model.read_bytes()):
+        if not parser.parse(converted or model.read_bytes()):
             cause = parser.get_error(0).desc() if parser.num_errors else log.cause()
             raise InputError(f"{model}: TensorRT cannot read it ({cause}). Choose another network, or --target cpu.")
         layers = [network.get_layer(index) for index in range(network.num_layers)]
         products = (trt.LayerType.CONVOLUTION, trt.LayerType.MATRIX_MULTIPLY)
         types = Counter(layer.get_output(0).dtype.name for layer in layers if layer.type in products)
         precision = "+".join(_PRECISIONS.get(name, name.lower()) for name, _ in types.most_common())
+        if precision.partition("+")[0] != info.precision:
+            raise InputError(
+                f"{model}: its metadata says {info.precision}, but its graph is {precision}. Export it again from its "
+                "checkpoint, or from the file that `gateseg build` wrote."
+            )
         attention = sum(layer.type == trt.LayerType.SOFTMAX for layer in layers)
 
         lines: list[str] = []

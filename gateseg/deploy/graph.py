@@ -11,16 +11,15 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from gateseg.core.errors import ignoring_warnings
-from gateseg.core.seal import sealed
+from gateseg.deploy.onnx_file import TOLERANCES as TOLERANCES
+from gateseg.deploy.onnx_file import to_file
 from gateseg.models.encoders import TimmEncoder, is_swin
 from gateseg.models.networks import CompactEncoder, Network
 from gateseg.models.swin import FastSwin
-from gateseg.runtime.model_info import INPUT, METADATA_KEY, OUTPUT, ModelInfo
+from gateseg.runtime.model_info import INPUT, OUTPUT, ModelInfo
 
 OPSET = 18
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
-TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
-"""How far a deployed mask may be from the trained network's, at any pixel."""
 
 
 class Deployed(nn.Module):
@@ -97,10 +96,4 @@ def serialise(module: nn.Module, example: tuple[Tensor, ...], metadata: str, **o
     with ignoring_warnings():
         program = torch.onnx.export(module, example, opset_version=OPSET, verbose=False, **options)
     assert program
-    model = program.model_proto
-    graph = model.graph
-    parts: list[Any] = [model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer]
-    for part in parts:
-        del part.metadata_props[:]  # the exporter's stack traces name the user's folders
-    model.metadata_props.add(key=METADATA_KEY, value=metadata)
-    return sealed(model.SerializeToString())
+    return to_file(program.model_proto, metadata)

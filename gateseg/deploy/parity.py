@@ -7,13 +7,10 @@ import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import checksum
-from gateseg.core.images import resize
-from gateseg.core.progress import log
+from gateseg.deploy.frames import frames_for, warn_if_blank
 from gateseg.runtime.engine_file import Engine, is_engine
 from gateseg.runtime.model import LoadedModel, model_for
-from gateseg.runtime.model_info import GATE_EDGES
 
-FRAMES = 8
 TOLERANCES = {"fp32": 0.002, "fp16": 0.02}  # twice export's, since each of the two may be that far from the network
 
 
@@ -32,7 +29,7 @@ def find_reference(engine: Path, given: Path | None = None) -> Path:
 def check_parity(
     model: LoadedModel, reference: Path | None = None, tolerance: float | None = None
 ) -> dict[str, Any] | None:
-    """Compare a model's every map with an ONNX model's, on rendered gates. Only an engine is checked unasked."""
+    """Compare a model's every map with an ONNX model's, on rendered frames. Only an engine is checked unasked."""
     if is_engine(model.path):
         reference = find_reference(model.path, reference)
     if reference is None:
@@ -40,26 +37,16 @@ def check_parity(
     expected = model_for(model.info.task, reference)
     if expected.size != model.size:
         raise InputError(f"{reference}: its input size is not {model.path}'s. Give an export of the same network.")
-    images = [resize(frame, model.size) for frame in _gate_frames()]
+    images = frames_for(expected.info)
     masks = np.array([[each.backend.run(image) for each in (expected, model)] for image in images])
     difference, peak = float(np.abs(masks[:, 0] - masks[:, 1]).max()), float(masks[:, 0].max())
     exact = model.info.precision == expected.info.precision == "fp32"
     tolerance = TOLERANCES["fp32" if exact else "fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:
-        fix = "Build it again" if exact else "Export the checkpoint with --precision fp32"
+        fix = "Build it again" if exact else "Export it again with --precision fp32"
         raise InputError(
             f"{model.path}: its output differs from {reference}'s by {difference:.3g}, over the limit of "
             f"{tolerance:g}, so it was not timed. {fix}, or raise --tolerance."
         )
-    if model.info.task == GATE_EDGES and peak < 0.5:
-        log.warning("%s finds no gate in the frames that it was compared on, so the check shows little.", reference)
+    warn_if_blank(reference, model.info, peak)
     return {"reference": str(reference), "frames": len(masks), "difference": difference, "peak_confidence": peak}
-
-
-def _gate_frames() -> list[np.ndarray]:
-    """Render frames with gates in them: on noise, any two detectors agree that there is nothing."""
-    from gateseg.data.recipe import Recipe  # it brings numba, which timing an ONNX model can do without
-
-    recipe = Recipe.load("quickstart").adjusted(FRAMES)
-    _, (job,) = recipe.sources["composites"].plan(recipe.context("composites"))
-    return [sample.image for sample in job.make([])]

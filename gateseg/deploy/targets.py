@@ -1,9 +1,9 @@
 """Export targets: the profiles in `export/`, and the files that each one takes."""
 
 import filecmp
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,7 +23,7 @@ class Target(Settings):
     """A target profile."""
 
     precision: Annotated[Literal["fp32", "fp16"], Lowercase] = "fp16"
-    """What a checkpoint is exported in. An ONNX file keeps its own."""
+    """Of the engine, and of the ONNX file that a checkpoint gives."""
     compute_capability: Annotated[str, BeforeValidator(str), Lowercase, Field(pattern=r"^(native|\d+\.\d)$")] | None = (
         None
     )
@@ -62,32 +62,42 @@ def export(
         raise InputError(f"{source}: an engine cannot be exported again. Give its checkpoint or its ONNX model.")
     model, engine = out / f"{source.stem}.onnx", out / f"{source.stem}{SUFFIX}"
     from_onnx = source.suffix.lower() == ".onnx"
-    if from_onnx and (data or tolerance is not None):
-        raise InputError(f"{source}: --data and --tolerance are for checking a checkpoint's export. Leave them out.")
     in_place = from_onnx and model.exists() and model.samefile(source)
     protect([engine] if profile.compute_capability else [model] * (not in_place), overwrite)
     builder = None
     if profile.compute_capability:  # first, so that a missing TensorRT is told before the slow part
         builder = Builder(profile.compute_capability, profile.library and profile.library.replace("-", "_"))
 
-    difference = None
+    difference = converted = None
     if from_onnx:
         info = open_backend(source).info
-        if precision and info.precision != profile.precision:
-            raise InputError(f"{source}: it is {info.precision}. Give its checkpoint to export in {profile.precision}.")
-        if builder and (info.precision, profile.precision) == ("fp32", "fp16"):
-            log.warning("%s is fp32, and so its engine will be. Export its checkpoint for a faster, fp16 one.", source)
+        if (info.precision, profile.precision) == ("fp32", "fp16"):
+            if in_place and not builder:
+                raise InputError(f"{source}: its fp16 form would take its place. Give another --out.")
+            from gateseg.deploy.fp16 import convert  # only this needs the onnx package
+
+            converted, difference = convert(source, info, data, tolerance)
+            info = replace(info, precision="fp16")
+        elif info.precision != profile.precision and (precision or builder):
+            raise InputError(
+                f"{source}: it is {info.precision}, and has lost the digits that {profile.precision} needs. Give its "
+                f"checkpoint, or add --precision {info.precision}."
+            )
+        elif data or tolerance is not None:
+            raise InputError(f"{source}: it is copied as it is, so --data and --tolerance check nothing. Omit them.")
         if not in_place:
             with _same_or_new(model, overwrite) as partial:
-                shutil.copyfile(source, partial)
+                # Beside an engine, the fp32 file is the better one to check it against, and to run on a CPU.
+                partial.write_bytes(converted if converted and not builder else source.read_bytes())
     else:
         from gateseg.deploy.onnx_export import write_onnx  # only a checkpoint needs torch
 
         with _same_or_new(model, overwrite) as partial:
             info, difference = write_onnx(source, partial, data, profile.precision, tolerance)
     result = {"model": str(model), "network": info.network, "precision": info.precision, "difference": difference}
+    result["reference"] = None if difference is None else str(source) if from_onnx else "PyTorch"
     if builder:
         engine.unlink(missing_ok=True)  # if the build is stopped, no older engine may lie beside this model
         log.info("Building the engine for compute capability %s.", builder.compute_capability)
-        result |= builder.build(model, info, engine)
+        result |= builder.build(model, info, engine, converted)
     return result

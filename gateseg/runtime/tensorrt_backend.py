@@ -15,6 +15,20 @@ from gateseg.runtime.cuda import CudaError, Gpu, check
 from gateseg.runtime.engine_file import EXTRAS, Engine, Origin, how_to_rebuild
 from gateseg.runtime.model_info import INPUT, OUTPUT, without_batch
 
+OLDEST_TENSORRT = 10  # 8.6 has no strongly typed networks, so it would choose each layer's precision itself
+
+
+def load_tensorrt(library: str) -> ModuleType:
+    """Import a TensorRT that is new enough, by its module's name."""
+    trt = require(library, EXTRAS[library])
+    if library == "tensorrt" and int(trt.__version__.split(".")[0]) < OLDEST_TENSORRT:
+        raise InputError(
+            f"TensorRT {trt.__version__} is too old: engines need {OLDEST_TENSORRT} or later. On a Jetson, upgrade to "
+            f"JetPack 6.1 or later, which has 10.3. Elsewhere, run: pip install 'tensorrt>={OLDEST_TENSORRT}'. "
+            "The ONNX model runs on the CPU without TensorRT."
+        )
+    return trt
+
 
 @cache
 def logger(trt: ModuleType) -> Any:
@@ -78,7 +92,7 @@ class TensorRtBackend:
         self.info, self.origin = stored.info, stored.origin
         extra = EXTRAS[self.origin.library]
         try:
-            trt = require(self.origin.library, extra)
+            trt = load_tensorrt(self.origin.library)
         except InputError as error:
             raise InputError(f"{path}: {error}\nOr use another TensorRT. {how_to_rebuild(path)}") from None
         check_version(path, self.origin, trt.__version__)

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
+from gateseg.deploy.targets import export
 from gateseg.models.networks import build_network
 from gateseg.models.swin import randomise_attention
 from gateseg.runtime.backends import open_backend
@@ -53,6 +54,18 @@ def test_every_node_depends_on_the_input_and_every_shape_is_static(swin):
     assert not {"Shape", "Size"} & {node.op_type for node in graph.node}
     shapes = [[dim.dim_value for dim in end.type.tensor_type.shape.dim] for end in (*graph.input, *graph.output)]
     assert shapes == [list(swin.image.shape), [1, 1, *swin.mask.shape]]
+
+
+def test_a_padded_swin_converted_from_its_fp32_file_has_no_nan_and_all_attention_fused(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    torch.manual_seed(0)
+    name, size = "swinv2_tiny_window8_256", (160, 96)
+    network = randomise_attention(build_network(name, size))
+    (tmp_path / "swin.onnx").write_bytes(to_onnx(for_speed(network, "fp32"), ModelInfo(name, *size, "fp32")))
+    result = export(tmp_path / "swin.onnx", tmp_path, "rtx3090")
+    print(result)
+    assert result["precision"] == "fp16" and 0 < result["difference"] < 0.01
+    assert result["attention_blocks"] == result["fused_attention_blocks"] == 12
 
 
 def test_the_rtx3090_engine_has_all_attention_fused(swin, cli):

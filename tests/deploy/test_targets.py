@@ -3,6 +3,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -14,8 +15,9 @@ from gateseg import Detector
 from gateseg.core.bundled import bundled
 from gateseg.core.files import checksum
 from gateseg.data.store import Dataset
+from gateseg.deploy.onnx_file import to_file
 from gateseg.models.checkpoints import read_checkpoint
-from gateseg.runtime.engine_file import Engine
+from gateseg.runtime.engine_file import Engine, Origin
 
 ROOT = Path(__file__).parents[2]
 builds = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="tensorrt-rtx is not installed")
@@ -40,11 +42,86 @@ def test_the_compact_checkpoint_becomes_an_fp16_engine(built, cli, tmp_path):
 
 
 @builds
-@pytest.mark.parametrize("target", ["rtx3090", "rtx4090", "rtx5090"])
-def test_an_fp32_onnx_file_gives_an_fp32_engine_and_says_so(built, cli, tmp_path, target):
-    run = cli("export", built.model, "--target", target, "--out", tmp_path)
-    assert run.code == 0 and "detector.engine: fp32" in run.out and "Export its checkpoint" in run.err
-    assert checksum(tmp_path / "detector.onnx") == checksum(built.model)
+@pytest.mark.parametrize(("model", "target"), [("general", "rtx3090"), ("general", "rtx5090"), ("hallway", "rtx4090")])
+def test_an_fp32_onnx_file_gives_an_fp16_engine_and_stays_as_it_is(cli, tmp_path, model, target):
+    source = Path(shutil.copy(bundled("model")[model], tmp_path))
+    result = cli("export", source, "--target", target, "--out", tmp_path, "--json").json
+    engine = Engine.load(source.with_suffix(".engine"))
+    assert result["precision"] == engine.info.precision == "fp16" and 1e-5 < result["difference"] <= 0.01
+    assert checksum(source) == checksum(bundled("model")[model]) == engine.origin.onnx_sha256
+    assert str(tmp_path).encode() not in source.with_suffix(".engine").read_bytes()
+
+
+@builds
+def test_an_engine_has_the_precision_asked_for_or_is_refused(built, cli, tmp_path):
+    full = cli("export", built.model, "--target", "rtx3090", "--precision", "fp32", "--out", tmp_path / "a", "--json")
+    assert full.json["precision"] == "fp32"
+    half = Path(cli("export", built.model, "--precision", "fp16", "--out", tmp_path / "b", "--json").json["model"])
+    assert Detector(half).info.precision == "fp16" and half.stat().st_size < 0.6 * built.model.stat().st_size
+    (tmp_path / "exact.yaml").write_text("{precision: fp32, compute_capability: 8.6}")
+    run = cli("export", half, "--target", tmp_path / "exact.yaml", "--out", tmp_path / "c")
+    assert run.code == 2 and "it is fp16" in run.err
+
+
+def test_a_converted_file_never_replaces_its_source(built, cli, tmp_path):
+    source = Path(shutil.copy(built.model, tmp_path))
+    run = cli("export", source, "--precision", "fp16", "--out", tmp_path, "--overwrite")
+    assert run.code == 2 and "another --out" in run.err and checksum(source) == checksum(built.model)
+
+
+def test_an_onnx_file_whose_values_overflow_in_fp16_is_refused(cli, tmp_path):
+    model = onnx.load(bundled("model")["general"])
+    # The same function in fp32, with every weight in fp16's range: one layer's values grow, and the next undoes that.
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    index, first = next((i, node) for i, node in enumerate(model.graph.node) if node.op_type == "Conv")
+    for name in first.input[1:]:
+        weights[name].CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weights[name]) * 2**13, name))
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.float32(value), name) for name, value in (("up", 8), ("half", 2**-8))
+    )
+    steps = [("large", "up", "larger"), ("larger", "half", "smaller"), ("smaller", "half", first.output[0])]
+    first.output[0] = "large"
+    for *inputs, output in reversed(steps):
+        model.graph.node.insert(index + 1, onnx.helper.make_node("Mul", inputs, [output]))
+    onnx.save(model, tmp_path / "large.onnx")
+    run = cli("export", tmp_path / "large.onnx", "--precision", "fp16", "--out", tmp_path / "out")
+    assert run.code == 2 and "--precision fp32" in run.err and not list(tmp_path.glob("out/*.onnx"))
+
+
+def test_a_checkpoint_alone_exports_and_its_paths_are_neither_read_nor_kept(built, cli, tmp_path):
+    checkpoint, gone = read_checkpoint(built.checkpoint), "/cluster/someone"
+    checkpoint["gateseg"]["format_version"], origin = 1, checkpoint["gateseg"]["provenance"]
+    files = {"weights": f"{gone}/start.ckpt", "teacher": f"{gone}/teacher.ckpt"}
+    checkpoint["hyper_parameters"] |= files
+    origin |= {"dataset": f"{gone}/dataset", "settings": origin["settings"] | files}
+    origin["gates"][0]["front"] = f"{gone}/front.png"
+    torch.save(checkpoint, tmp_path / "copied.ckpt")
+    run = cli("export", tmp_path / "copied.ckpt", "--out", tmp_path / "out", "--json")
+    assert 0 < run.json["difference"] <= 0.001 and "shows little" not in run.err
+    written = Path(run.json["model"]).read_bytes()
+    assert not [path for path in (gone, tmp_path, ROOT, sys.prefix) if str(path).encode() in written]
+    strict = cli("export", tmp_path / "copied.ckpt", "--out", tmp_path / "b", "--precision=fp16", "--tolerance=1e-5")
+    assert strict.code == 2 and "differs from PyTorch" in strict.err
+
+
+def test_notes_are_cleared_from_subgraphs_and_functions_too():
+    note = onnx.helper.make_node("Relu", ["x"], ["y"], doc_string="/home/someone/net.py")
+    onnx.helper.set_metadata_props(note, {"stack_trace": "/home/someone/net.py"})
+    branch = onnx.helper.make_node("If", ["c"], ["y"], then_branch=onnx.helper.make_graph([note], "then", [], []))
+    function = onnx.helper.make_function("ours", "f", ["x"], ["y"], [note], [])
+    written = to_file(onnx.helper.make_model(onnx.helper.make_graph([branch], "g", [], []), functions=[function]), "{}")
+    assert b"someone" not in written and written.count(b"Relu") == 2
+
+
+def test_tensorrt_8_is_refused_at_once_with_the_fix(built, cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", SimpleNamespace(__version__="8.6.2"))
+    (tmp_path / "jetson.yaml").write_text("{compute_capability: native, library: tensorrt}")
+    building = cli("export", built.model, "--target", tmp_path / "jetson.yaml", "--out", tmp_path / "out")
+    Engine(memoryview(b"plan"), Detector(built.model).info, Origin("tensorrt", "10.3.0", "8.7", "")).save(
+        tmp_path / "a.engine"
+    )
+    for run in building, cli("bench", "--model", tmp_path / "a.engine"):
+        assert run.code == 2 and "TensorRT 8.6.2 is too old" in run.err and "JetPack 6.1" in run.err
 
 
 @builds
@@ -61,8 +138,8 @@ def test_the_precision_is_the_graphs_and_not_its_labels(built, cli, tmp_path):
     model = onnx.load(built.model)
     model.metadata_props[0].value = model.metadata_props[0].value.replace('"fp32"', '"fp16"')
     onnx.save(model, tmp_path / "m.onnx")
-    result = cli("export", tmp_path / "m.onnx", "--target", "rtx3090", "--out", tmp_path, "--json").json
-    assert result["precision"] == Engine.load(tmp_path / "m.engine").info.precision == "fp32"
+    run = cli("export", tmp_path / "m.onnx", "--target", "rtx3090", "--out", tmp_path)
+    assert run.code == 2 and "its graph is fp32" in run.err and not (tmp_path / "m.engine").exists()
 
 
 @pytest.mark.parametrize("name", ["rtx2080", "rtx3090", "rtx4090", "rtx5090", "cpu", "native"])
@@ -76,7 +153,7 @@ def test_each_bundled_target_is_in_the_help(cli, name):
     [
         (["--target", "rtx309"], "Did you mean 'rtx3090'"),
         (["--precision", "int8"], "'fp32' or 'fp16'"),
-        (["--precision", "fp16"], "it is fp32. Give its checkpoint"),
+        (["--tolerance", "1"], "it is copied as it is"),
         pytest.param(["--target", "native"], "no NVIDIA GPU", marks=[builds, no_gpu]),
     ],
 )

@@ -1,0 +1,143 @@
+"""From an fp32 ONNX model to an fp16 one, without torch.
+
+ONNX Runtime's converter narrows every tensor, even between two nodes that it is told to leave. That turns the floor
+under a norm into 0, and a padded SwinV2 window into NaN.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from gateseg.core.errors import InputError
+from gateseg.core.progress import log
+from gateseg.deploy.frames import frames_for, warn_if_blank
+from gateseg.deploy.onnx_file import TOLERANCES, to_file
+from gateseg.runtime.model_info import INPUT, ModelInfo
+
+_PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
+_FOLLOWERS = {
+    *("Add", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Erf", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish"),
+    *("Softmax", "MaxPool", "Resize", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Split", "Gather"),
+    *("Concat", "Pad", "DepthToSpace"),
+}
+"""These stay in fp16 after a product. Any other node, such as a norm or a sum over an axis, is left in fp32."""
+
+
+def convert(
+    source: Path, info: ModelInfo, data: Path | None = None, tolerance: float | None = None
+) -> tuple[bytes, float]:
+    """Return a model's fp16 file, once it agrees with the model, and their largest difference."""
+    log.info("Converting %s to fp16.", source)
+    frames, model = frames_for(info, data), onnx.load_from_string(source.read_bytes())
+    expected = _masks(model, frames)
+    model = onnx.shape_inference.infer_shapes(model)
+    half = _Narrowing(model, emulate=False).model
+    # ONNX Runtime does most of fp16 in fp32 on a CPU, which would hide an overflow.
+    masks = np.array([_masks(half, frames), _masks(_Narrowing(model, emulate=True).model, frames)])
+    difference = float(np.abs(masks - expected).max())
+    tolerance = TOLERANCES["fp16"] if tolerance is None else tolerance
+    if not difference <= tolerance:
+        raise InputError(
+            f"{source}: in fp16 its output changes by {difference:.3g}, over the limit of {tolerance:g}, so nothing "
+            "was written. Export it with --precision fp32, or accept that with --tolerance."
+        )
+    warn_if_blank(source, info, float(expected.max()))
+    return to_file(half, replace(info, precision="fp16").to_json()), difference
+
+
+def _masks(model: ModelProto, frames: list[np.ndarray]) -> np.ndarray:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # keeps every cast
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return np.array([session.run(None, {INPUT: frame[None]})[0] for frame in frames])
+
+
+class _Narrowing:
+    """Makes the fp16 `model`. To `emulate` it, its fp16 nodes work in fp32, and every value of theirs is rounded."""
+
+    def __init__(self, source: ModelProto, emulate: bool) -> None:
+        graph, self.emulate = source.graph, emulate
+        self.constants = {tensor.name: tensor for tensor in graph.initializer}
+        types = {value.name: value.type.tensor_type.elem_type for value in (*graph.value_info, *graph.output)}
+        types |= {name: tensor.data_type for name, tensor in self.constants.items()}
+        self.floats = {name for name, kind in types.items() if kind == TensorProto.FLOAT}
+        self.outputs = [output.name for output in graph.output]
+        self.nodes: list[NodeProto] = []
+        self.halves: dict[str, str] = {}
+        """The name of each tensor's fp16 form, if it has one yet."""
+        self.narrow: set[str] = set()
+        """The tensors that fp16 nodes make."""
+        self.widened: set[str] = set()
+        for node in graph.node:
+            self._add(node)
+        for name in self.outputs:
+            self._widen(name)
+        used = {name for node in self.nodes for name in node.input}
+        weights = [tensor for name, tensor in self.constants.items() if name in used]
+        self.model = helper.make_model(
+            helper.make_graph(self.nodes, graph.name, graph.input, graph.output, weights),
+            ir_version=source.ir_version,
+            opset_imports=source.opset_import,
+            functions=source.functions,
+        )
+
+    def _operands(self, node: NodeProto) -> list[str]:
+        return [name for name in node.input[: 1 if node.op_type == "Resize" else None] if name in self.floats]
+
+    def _narrows(self, node: NodeProto) -> bool:
+        operands = self._operands(node)
+        variables = [name for name in operands if name not in self.constants]
+        if node.op_type in _PRODUCTS:
+            return bool(operands)
+        if node.op_type not in _FOLLOWERS or not variables or not self.narrow.issuperset(variables):
+            return False
+        squares = node.op_type == "Mul" and node.input[0] == node.input[1]
+        divides = node.op_type == "Div" and node.input[1] not in self.constants
+        if squares or divides or node.output[0] in self.outputs:
+            return False
+        # A constant such as an epsilon must not become 0.
+        sizes = [np.abs(numpy_helper.to_array(self.constants[name])).max() for name in {*operands} - {*variables}]
+        return all(size == 0 or np.finfo(np.float16).tiny <= size <= np.finfo(np.float16).max for size in sizes)
+
+    def _add(self, original: NodeProto) -> None:
+        node = NodeProto()
+        node.CopyFrom(original)
+        if not self._narrows(node):
+            for name in node.input:
+                self._widen(name)
+            self.nodes.append(node)
+            return
+        operands = self._operands(node)
+        node.input[:] = [self._half(name) if name in operands else name for name in original.input]
+        node.output[:] = [f"{name}/raw" for name in original.output]
+        self.nodes.append(node)
+        for name, raw in zip(original.output, node.output, strict=True):
+            self.halves[name] = self._round(raw) if self.emulate else raw
+            self.narrow.add(name)
+
+    def _half(self, name: str) -> str:
+        if name not in self.halves and name in self.constants:
+            with np.errstate(over="ignore"):  # the comparison tells of it
+                values = numpy_helper.to_array(self.constants[name]).astype(np.float16)
+            self.halves[name] = half = f"{name}/fp16"
+            self.constants[half] = numpy_helper.from_array(values.astype(np.float32) if self.emulate else values, half)
+        elif name not in self.halves:
+            self.halves[name] = self._round(name)
+        return self.halves[name]
+
+    def _round(self, name: str) -> str:
+        half = self._cast(name, f"{name}/fp16", TensorProto.FLOAT16)
+        return self._cast(half, f"{name}/rounded", TensorProto.FLOAT) if self.emulate else half
+
+    def _widen(self, name: str) -> None:
+        if name in self.narrow and name not in self.widened:
+            self.widened.add(self._cast(self.halves[name], name, TensorProto.FLOAT))
+
+    def _cast(self, name: str, result: str, kind: int) -> str:
+        self.nodes.append(helper.make_node("Cast", [name], [result], f"cast/{result}", to=kind))
+        return result

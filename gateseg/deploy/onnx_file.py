@@ -1,0 +1,26 @@
+"""An exported ONNX file: how exact it must be, and what it may hold."""
+
+from typing import Any
+
+from gateseg.core.seal import sealed
+from gateseg.runtime.model_info import METADATA_KEY
+
+TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
+"""How far a deployed mask may be from the trained network's, at any pixel."""
+
+
+def to_file(model: Any, metadata: str) -> bytes:
+    """Return a `ModelProto` as a sealed file, with our metadata and no other."""
+    _clear_notes(model)
+    model.metadata_props.add(key=METADATA_KEY, value=metadata)
+    return sealed(model.SerializeToString())
+
+
+def _clear_notes(message: Any) -> None:
+    """Exporters leave stack traces, which name the user's folders, in nodes, subgraphs and functions alike."""
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                _clear_notes(part)
