@@ -35,6 +35,8 @@ class Mount(Settings):
     yaw_deg: float = 0.0
     """To the left."""
     roll_deg: float = 0.0
+    time_shift: float = 0.0
+    """Seconds to add to the camera's clock to get the body's: Kalibr's `timeshift_cam_imu`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -44,7 +46,7 @@ class Mount(Settings):
             if value.lower() == "optical":
                 return _fields(Pose())
             if (file := base_folder(info) / Path(path).expanduser()).is_file():
-                return _fields(_kalibr_pose(file, camera))
+                return _from_kalibr(file, camera)
             value = [to_number(cell) for cell in value.replace(",", " ").split()]
         if not isinstance(value, list | tuple):
             return value
@@ -70,7 +72,7 @@ def _fields(pose: Pose) -> dict[str, Any]:
     return {"position": pose.position.tolist(), **{name: math.degrees(angle) for name, angle in angles.items()}}
 
 
-def _kalibr_pose(path: Path, camera: str) -> Pose:
+def _from_kalibr(path: Path, camera: str) -> dict[str, Any]:
     tree = read_yaml(path)
     try:
         entry = tree[camera]
@@ -78,7 +80,8 @@ def _kalibr_pose(path: Path, camera: str) -> Pose:
     except (KeyError, TypeError, ValueError):
         raise ValueError(f"{path} has no 4x4 T_cam_imu or T_imu_cam under {camera}") from None
     pose = Pose(matrix[:3, 3], matrix[:3, :3])
-    return pose.inverse() if "T_cam_imu" in entry else pose
+    shift = entry.get("timeshift_cam_imu") or 0.0
+    return _fields(pose.inverse() if "T_cam_imu" in entry else pose) | {"time_shift": shift}
 
 
 @dataclass(frozen=True)

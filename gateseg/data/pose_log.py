@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from gateseg.core.errors import InputError
 from gateseg.core.tables import read_rows, refuse_thousands, to_number
-from gateseg.data.recordings.containers import open_container, stamp
+from gateseg.data.recordings.containers import open_container
+from gateseg.data.recordings.messages import FOXGLOVE, field, stamp
 from gateseg.data.recordings.stills import epoch_unit
 
 POSE_KINDS = (
@@ -20,10 +21,12 @@ POSE_KINDS = (
     "geometry_msgs/msg/TransformStamped",
     "nav_msgs/msg/Odometry",
     "tf2_msgs/msg/TFMessage",
+    *(FOXGLOVE + name for name in ("PoseInFrame", "Odometry", "FrameTransform", "FrameTransforms")),
 )
 TUM = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
 ROTORS = ("rotor1", "rotor2", "rotor3", "rotor4")
 _ANGLES = ("yaw", "pitch", "roll")
+_MATRIX = tuple(f"drone_rot[{number}]" for number in range(9))  # TII's, column by column
 _UNITS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "usec": 1e-6, "ns": 1e-9, "nsec": 1e-9}
 _UNITS |= {
     "m": 1,
@@ -40,6 +43,7 @@ _NAMES = {
     **{a: [f"(t|p|pos|drone|prsr|.*position|.*translation)?{a}", f"{a}pos(ition)?"] for a in "xyz"},
     **{f"q{a}": [f"(q|qrs|.*quat|.*quaternion|.*orientation|.*rotation){a}"] for a in "xyzw"},
     **{angle: [f"(drone)?{angle}"] for angle in _ANGLES},
+    **{cell: [f"dronerot{number}"] for number, cell in enumerate(_MATRIX)},
     **{rotor: [f"(rotor|motor|omega)(speed)?{rotor[-1]}"] for rotor in ROTORS},
 }
 FASTEST = 150  # m/s, as the median over a log
@@ -122,7 +126,7 @@ def _find_columns(cells: list[str]) -> dict[str, tuple[int, float | None]]:
 
 
 def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
-    """Read TUM's 8 columns, or a table whose header names a time, a position, and a quaternion or three angles."""
+    """Read TUM's 8 columns, or a table whose header names a time, a position and an attitude."""
     rows = read_rows(path)
     is_data = [2 * sum(to_number(cell) is not None for cell in cells) > len(cells) > 3 for _, cells in rows[:200]]
     if True not in is_data:
@@ -137,8 +141,11 @@ def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
         columns = {quantity: (number, None) for number, quantity in enumerate(TUM)}
     else:
         columns = {}
-    has_angles = "qw" not in columns and "yaw" in columns
-    wanted = (*TUM[:4], *(_ANGLES if has_angles else TUM[4:]), *others)
+    # Angles come last: TII's are interpolated across ±π, and so point anywhere around each wrap.
+    attitude = next(
+        (form for form in (TUM[4:], _MATRIX) if form[-1] in columns), _ANGLES if "yaw" in columns else TUM[4:]
+    )
+    wanted = (*TUM[:4], *attitude, *others)
     if missing := [quantity for quantity in wanted if quantity not in columns]:
         raise InputError(
             f"{path}: cannot tell which column is {', '.join(missing)}. "
@@ -151,7 +158,10 @@ def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
     units = [columns[quantity][1] for quantity in wanted]
     units[0] = units[0] or epoch_unit(table[0, 0])
     table *= [unit or 1 for unit in units]
-    if has_angles:
+    if attitude == _MATRIX:
+        table = table[np.isfinite(table).all(1) & table[:, 4:13].any(1)]
+        table = np.column_stack([table[:, :4], _quaternions(path, table[:, 4:13]), table[:, 13:]])
+    elif attitude == _ANGLES:
         table = table[np.isfinite(table).all(1)]
         if not all(units[4:7]) and np.abs(table[:, 4:7]).max(initial=0) > 2 * math.pi + 0.01:
             raise InputError(
@@ -159,6 +169,14 @@ def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
             )
         table = np.column_stack([table[:, :4], Rotation.from_euler("ZYX", table[:, 4:7]).as_quat(), table[:, 7:]])
     return PoseLog.from_rows(table, path)
+
+
+def _quaternions(path: Path, cells: np.ndarray) -> np.ndarray:
+    matrices = cells.reshape(-1, 3, 3).transpose(0, 2, 1)
+    skewed = np.abs(matrices @ matrices.transpose(0, 2, 1) - np.eye(3)).max((1, 2)) > 0.05
+    if (odd := np.flatnonzero(skewed | (np.linalg.det(matrices) < 0))).size:
+        raise InputError(f"{path}: {_MATRIX[0]} to {_MATRIX[-1]} of pose {odd[0] + 1} are no rotation. Check them.")
+    return Rotation.from_matrix(matrices).as_quat() if len(cells) else np.empty((0, 4))
 
 
 def _cell(path: Path, line: int, cells: list[str], column: int) -> float:
@@ -183,9 +201,12 @@ def read_pose_topic(path: Path, wanted: str | None) -> PoseLog:
     topic = bag.choose(name, POSE_KINDS, "pose")
     bodies: dict[str, list[list[float]]] = {}
     for recorded, message in bag.messages(topic):
-        for part in getattr(message, "transforms", [message]):
-            body = part.child_frame_id.strip("/") if part is not message else ""
-            bodies.setdefault(body, []).append([stamp(part, recorded), *_pose(part)])
+        try:
+            for part in field(message, "transforms", default=[message]):
+                body = "" if hasattr(part, "pose") else field(part, "child_frame_id", default="").strip("/")
+                bodies.setdefault(body, []).append([stamp(part, recorded), *_pose(part)])
+        except (AttributeError, TypeError, ValueError) as error:
+            raise bag.misfit(topic, error) from None
     if child.strip("/") not in bodies and (child or len(bodies) != 1):
         listed = ", ".join(f"{topic}:{body}".rstrip(":") for body in bodies)
         raise InputError(f"{path}: choose the drone's poses (--pose-topic, or 'pose_topic' in a recipe): {listed}.")
@@ -193,10 +214,12 @@ def read_pose_topic(path: Path, wanted: str | None) -> PoseLog:
 
 
 def _pose(message: Any) -> tuple[float, ...]:
-    while hasattr(message, "pose"):
-        message = message.pose
-    if hasattr(message, "transform"):
-        p, q = message.transform.translation, message.transform.rotation
-    else:
-        p, q = message.position, message.orientation
-    return p.x, p.y, p.z, q.x, q.y, q.z, q.w
+    while inner := field(message, "pose", "transform"):
+        message = inner
+    p, q = (
+        (message.position, message.orientation)
+        if hasattr(message, "position")
+        else (message.translation, message.rotation)
+    )
+    # JSON may leave out a zero.
+    return tuple(float(getattr(vector, axis, 0)) for vector, axes in ((p, "xyz"), (q, "xyzw")) for axis in axes)

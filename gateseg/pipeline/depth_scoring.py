@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import find_files
-from gateseg.core.images import find_images, load_image, open_image, resize, same_shape, size_of
+from gateseg.core.images import find_images, folder_bits, load_image, open_image, resize, same_shape, size_of
 from gateseg.core.progress import track
 from gateseg.runtime.backends import Backend
 from gateseg.runtime.hallway_maps import RANGE
@@ -54,8 +54,9 @@ def areas_under_roc(guess: np.ndarray, truth: np.ndarray) -> list[float]:
 def score_depth(backend: Backend, pairs: list[tuple[Path, Path]]) -> dict[str, Any]:
     """Return the mean AUC over thresholds and then frames, and the mean over thresholds of precision against recall."""
     areas, by_row, counts = [], [], np.zeros((len(THRESHOLDS) + 1, LEVELS))
+    bits = folder_bits(image for image, _ in pairs)
     for image_path, depth_path in track(pairs, "RGB-D frames", len(pairs)):
-        image, depth = load_image(image_path), _load_depth(depth_path)
+        image, depth = load_image(image_path, bits=bits.get(image_path.parent)), _load_depth(depth_path)
         if not same_shape(size_of(image), size_of(depth)):
             raise InputError(f"{depth_path}: has another aspect ratio than {image_path}. Register it to the picture.")
         seen = backend.run(resize(image, (backend.info.width, backend.info.height)))[RANGE]

@@ -3,9 +3,10 @@
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from threading import Event
 from urllib.parse import parse_qsl
@@ -15,8 +16,10 @@ import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
+from gateseg.runtime.display import displayed
 from gateseg.runtime.feed import OPEN_SECONDS, READ_SECONDS, Feed, Source
-from gateseg.runtime.video import Frame, Frames, frame_rate, numbered, upright
+from gateseg.runtime.timeline import frame_rate
+from gateseg.runtime.video import Frame, Frames, numbered
 
 RETRY_SECONDS = 0.1
 _WAITED = 0.002  # a read that took longer found nothing queued
@@ -68,13 +71,20 @@ class LiveVideo:
                 with av.open(self.url, "r", self.format, self.options, timeout=(OPEN_SECONDS, READ_SECONDS)) as opened:
                     for stream in opened.streams.video[:1]:
                         self.rate = min(frame_rate(stream), Fraction(240))  # a short probe may give the clock's
-                        yield from _decode(opened.demux(stream), stop)
+                        yield from _decode(opened.demux(stream), stop, partial(_displayed, stream))
             except av.FFmpegError as error:
                 self.trouble = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
             stop.wait(RETRY_SECONDS)
 
 
-def _decode(packets: Iterator[av.Packet], stop: Event) -> Iterator[tuple[np.ndarray, float]]:
+def _displayed(stream: av.VideoStream, picture: av.VideoFrame) -> np.ndarray:
+    """After a short probe, only the decoder may know the pixels' shape."""
+    return displayed(picture, stream.codec_context.sample_aspect_ratio or stream.sample_aspect_ratio)
+
+
+def _decode(
+    packets: Iterator[av.Packet], stop: Event, show: Callable[[av.VideoFrame], np.ndarray] = displayed
+) -> Iterator[tuple[np.ndarray, float]]:
     """Date each frame by its arrival. One that had to queue is dated by its timestamp, so a backlog shows as age."""
     offset, last, asked = math.inf, -math.inf, time.monotonic()
     for packet in packets:
@@ -89,7 +99,7 @@ def _decode(packets: Iterator[av.Packet], stop: Event) -> Iterator[tuple[np.ndar
         except av.InvalidDataError:  # until the first key frame, or after a lost packet
             pictures = []
         for picture in pictures:
-            yield upright(picture), stamp + offset
+            yield show(picture), stamp + offset
         last, asked = stamp, time.monotonic()
 
 

@@ -5,6 +5,7 @@ import unicodedata
 
 import av
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -145,3 +146,26 @@ def test_a_video_in_an_unknown_codec_is_named(cli, tmp_path):
     video.write_bytes(video.read_bytes().replace(b"MJPG", b"QQQQ"))
     result = cli("predict", video, "--out", tmp_path / "out")
     assert result.code == 2 and "a.avi: holds no video in a known codec" in result.err
+
+
+def test_heic_is_read_and_other_kinds_are_named(cli, tmp_path):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    pillow_heif.from_pillow(Image.fromarray(PICTURE)).save(folder / "IMG_1.HEIC")
+    (folder / "IMG_1.DNG").touch()
+    for command in ["predict"], ["data", "import"]:
+        result = cli(*command, folder, "--out", tmp_path / command[0], "--json")
+        assert names_the_cut(result, "IMG_1.DNG") and result.json["frames"] == 1
+        assert "camera raw pictures" in cli(*command, folder / "IMG_1.DNG", "--out", tmp_path / "none").err
+    assert [(s.name, is_upright(s.image)) for s in Dataset(tmp_path / "data")] == [("IMG_1", True)]
+    with pytest.raises(InputError, match="a HEIF picture"):
+        Frames((folder / "IMG_1.HEIC").rename(folder / "download"))
+
+
+def test_a_folder_of_12_bit_frames_does_not_flicker(cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    for number, level in enumerate([10, 50, 200]):
+        Image.fromarray(np.full((32, 32), level << 4, np.uint16)).save(tmp_path / "in" / f"{number}.png")
+    assert cli("data", "import", tmp_path / "in", "--out", tmp_path / "out").code == 0
+    assert [sample.image.max() for sample in Dataset(tmp_path / "out")] == [10, 50, 200]
+    assert [frame.rgb.max() for frame in Frames(tmp_path / "in")] == [10, 50, 200]

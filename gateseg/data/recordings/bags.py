@@ -1,49 +1,56 @@
-"""The frames and the calibration of one image topic in a bag, the RealSense SDK's included."""
+"""The frames of one image or video topic in a bag, the RealSense SDK's included."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
-
+from gateseg.core.bit_depth import FULL
 from gateseg.core.errors import InputError
-from gateseg.core.images import decode_image
 from gateseg.core.progress import log, track
+from gateseg.data.recordings.bag_calibration import recorded_camera
+from gateseg.data.recordings.bag_images import UNREADABLE, encoding_of, message_bits, to_rgb
+from gateseg.data.recordings.bag_video import pictures, video_codec, video_decoder
 from gateseg.data.recordings.base import Entry, Recording
-from gateseg.data.recordings.containers import Container, bag_files, open_container, stamp
+from gateseg.data.recordings.containers import Container, bag_files, open_container
+from gateseg.data.recordings.messages import FFMPEG_PACKET, FOXGLOVE, stamp
 from gateseg.data.sample import Sample
-from gateseg.geometry.calibration import model_for_distortion
 from gateseg.geometry.camera import Camera
+from gateseg.runtime.display import displayed
 from gateseg.runtime.video import numbered
 
-IMAGE_KINDS = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-CAMERA_INFO, TEXT = "sensor_msgs/msg/CameraInfo", "std_msgs/msg/String"
+IMAGE_KINDS = (
+    "sensor_msgs/msg/Image",
+    "sensor_msgs/msg/CompressedImage",
+    *(FOXGLOVE + name for name in ("RawImage", "CompressedImage", "CompressedVideo")),
+    FFMPEG_PACKET,
+)
 LONGEST_SKIP = 16  # frames that are read past, before seeking is quicker
 
-# A ROS or librealsense encoding, less its bit depth -> channels, and the conversion to RGB
-_ENCODINGS = {
-    "rgb": (3, None),
-    **dict.fromkeys(["bgr", "8uc3"], (3, cv2.COLOR_BGR2RGB)),
-    "rgba": (4, cv2.COLOR_RGBA2RGB),
-    **dict.fromkeys(["bgra", "8uc4"], (4, cv2.COLOR_BGRA2RGB)),
-    **dict.fromkeys(["mono", "8uc1", "y"], (1, cv2.COLOR_GRAY2RGB)),
-    **dict.fromkeys(["yuv422", "uyvy"], (2, cv2.COLOR_YUV2RGB_UYVY)),
-    **dict.fromkeys(["yuv422_yuy2", "yuyv"], (2, cv2.COLOR_YUV2RGB_YUY2)),
-    "bayer_rggb": (1, cv2.COLOR_BayerRGGB2RGB),
-    "bayer_bggr": (1, cv2.COLOR_BayerBGGR2RGB),
-    "bayer_gbrg": (1, cv2.COLOR_BayerGBRG2RGB),
-    "bayer_grbg": (1, cv2.COLOR_BayerGRBG2RGB),
-}
 
-
-class _Place(NamedTuple):
+class _Message(NamedTuple):
     number: int
     recorded: int
     repeat: int
-    """How many frames before it were recorded at the very same time."""
+    """How many messages before it were recorded at the very same time."""
+    time: float
+
+
+class _Still(NamedTuple):
+    message: _Message
+    bits: int
+
+
+class _VideoFrame(NamedTuple):
+    message: _Message
+    key_frame: _Message
+    codec: str
+
+
+def _image_topics(bag: Container) -> list[str]:
+    return [name for name, topic in bag.topics.items() if topic.kind in IMAGE_KINDS]
 
 
 @dataclass(frozen=True)
@@ -58,123 +65,118 @@ class Bag(Recording):
         bag = open_container(path)
         if topic:
             return cls(path, bag.choose(topic, IMAGE_KINDS, "image"))
-        images = [name for name, found in bag.topics.items() if found.kind in IMAGE_KINDS]
+        images = _image_topics(bag)
         if not images:
-            others = f"Its topics are {', '.join(list(bag.topics)[:10])}" if bag.topics else "It has no messages"
-            raise InputError(f"{path}: no images in it. {others}. Give a recording with a ROS image topic.")
-        pictures = [name for name in images if "depth" not in name.lower()]
-        pictures = [name for name in pictures if "color" in name.lower()] or pictures
-        if len(pictures) != 1:
+            listed = ", ".join(f"{name} ({found.kind})" for name, found in islice(bag.topics.items(), 10))
+            others = f"Its topics are {listed}" if listed else "It has no messages"
+            raise InputError(f"{path}: no images in it. {others}. Give a recording with a ROS or Foxglove image topic.")
+        choices = [name for name in images if "depth" not in name.lower()]
+        choices = [name for name in choices if "color" in name.lower()] or choices
+        if len(choices) != 1:
             raise InputError(f"{path}: choose an image topic (--topic, or 'topic' in a recipe): {', '.join(images)}.")
         if len(images) > 1:
-            log.info("%s has several image topics; using %s.", path, pictures[0])
-        return cls(path, pictures[0])
+            log.info("%s has several image topics; using %s.", path, choices[0])
+        return cls(path, choices[0])
 
     def entries(self, skipped: list[str]) -> list[Entry]:
-        entries, repeats = [], Counter[int]()
         bag = open_container(self.path)
-        messages = track(bag.messages(self.topic), f"listing {self.path.name}", bag.topics[self.topic].messages)
-        for number, (recorded, message) in enumerate(messages):
-            name, place = numbered(self.path, number), _Place(number, recorded, repeats[recorded])
-            entries.append(Entry(name, self.path.with_name(name), self.path.name, place, stamp(message, recorded)))
-            repeats[recorded] += 1
+        first, listed = bag.first(self.topic), list[_Message]()
+        if "depth" in self.topic.lower() and encoding_of(first).startswith(("16uc1", "32fc1")):
+            raise InputError(f"{self.path}: {self.topic} holds depth. Choose a colour or grey topic with --topic.")
+
+        def listing() -> Iterator[tuple[int, Any]]:
+            repeats, count = Counter[int](), bag.topics[self.topic].messages
+            for recorded, message in track(bag.messages(self.topic), f"listing {self.path.name}", count):
+                listed.append(_Message(len(listed), recorded, repeats[recorded], stamp(message, recorded)))
+                repeats[recorded] += 1
+                yield len(listed) - 1, message
+
+        try:
+            if codec := video_codec(first):
+                shown = [(p.pts, p.key_frame) for p in pictures(video_decoder(codec), listing()) if p.pts is not None]
+                return self._video_entries(listed, shown, codec, skipped)
+            bits = 0
+            for _, message in listing():
+                bits = bits if bits == FULL else max(bits, message_bits(message))
+        except InputError:
+            raise
+        except UNREADABLE as error:
+            raise bag.misfit(self.topic, error) from None
+        return [self._entry(message.number, _Still(message, bits), message.time) for message in listed]
+
+    def _entry(self, number: int, key: _Still | _VideoFrame, time: float) -> Entry:
+        name = numbered(self.path, number)
+        return Entry(name, self.path.with_name(name), self.path.name, key, time)
+
+    def _video_entries(
+        self, listed: list[_Message], shown: list[tuple[int, bool]], codec: str, skipped: list[str]
+    ) -> list[Entry]:
+        """List the frames that were decoded, since no field of a message tells its order, or if it is a key frame."""
+        if len(shown) < len(listed):
+            skipped.append(
+                f"{self.path}: {len(listed) - len(shown):,} of the {len(listed):,} messages of {self.topic} give no "
+                "frame. They come before a key frame, are damaged, or hold only the codec's parameters."
+            )
+        times = [listed[number].time for number, _ in shown]
+        if shown != sorted(shown):  # B-frames, which some recorders stamp in the order of sending
+            times.sort()
+        entries, key_frame = list[Entry](), listed[0]
+        for (number, is_key), time in zip(shown, times, strict=True):
+            key_frame = listed[number] if is_key and entries else key_frame
+            entries.append(self._entry(len(entries), _VideoFrame(listed[number], key_frame, codec), time))
         return entries
 
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:
+        is_video = entries and isinstance(entries[0].key, _VideoFrame)
+        return (self._read_video if is_video else self._read_stills)(open_container(self.path), entries, skipped)
+
+    def _from(self, bag: Container, start: _Message) -> Iterator[tuple[int, Any]]:
+        """Yield the messages from this one on, each after its number."""
+        messages = islice(bag.messages(self.topic, start.recorded), start.repeat, None)
+        return enumerate((message for _, message in messages), start.number)
+
+    def _read_stills(
+        self, bag: Container, entries: Sequence[Entry], skipped: list[str]
+    ) -> Iterator[tuple[Entry, Sample]]:
         runs: list[list[Entry]] = []
         for entry in entries:
-            if not runs or entry.key.number - runs[-1][-1].key.number > LONGEST_SKIP:
+            if not runs or entry.key.message.number - runs[-1][-1].key.message.number > LONGEST_SKIP:
                 runs.append([])
             runs[-1].append(entry)
-        bag = open_container(self.path)
         for run in runs:
-            wanted, repeats = {entry.key[1:]: entry for entry in run}, Counter[int]()
-            times = [entry.key.recorded for entry in run]
+            wanted, repeats = {entry.key.message[1:3]: entry for entry in run}, Counter[int]()
+            times = [entry.key.message.recorded for entry in run]
             for recorded, message in bag.messages(self.topic, min(times), max(times) + 1):
                 if found := wanted.get((recorded, repeats[recorded])):
                     try:
-                        yield found, Sample(to_rgb(message), None)
-                    except (ValueError, cv2.error) as error:
+                        rgb = to_rgb(message, found.key.bits)
+                    except UNREADABLE as error:
                         skipped.append(f"{self.path}: the frame {found.name} cannot be read: {error}.")
+                    else:
+                        yield found, Sample(rgb, None)
                 repeats[recorded] += 1
+
+    def _read_video(
+        self, bag: Container, entries: Sequence[Entry], skipped: list[str]
+    ) -> Iterator[tuple[Entry, Sample]]:
+        decoder, at = video_decoder(entries[0].key.codec), None
+        # Some encoders send the codec's parameters only once.
+        frames = pictures(decoder, enumerate(message for _, message in bag.messages(self.topic)))
+        next(frames, None)
+        for entry in entries:
+            message, key_frame, _ = entry.key
+            if at is None or key_frame.number > at + LONGEST_SKIP:
+                frames = pictures(decoder, self._from(bag, key_frame))
+            picture = next((picture for picture in frames if picture.pts == message.number), None)
+            at = None if picture is None else message.number
+            if picture is None or picture.is_corrupt:
+                skipped.append(f"{self.path}: the frame {entry.name} is damaged.")
+            else:
+                yield entry, Sample(displayed(picture), None)
 
     def camera(self) -> Camera | None:
         bag = open_container(self.path)
-        topic = self._calibration_topic(bag)
-        message = next(bag.messages(topic))[1] if topic else None
-        try:
-            if message is None:
-                return None
-            if hasattr(message, "data"):
-                return _from_text(message.data)
-            return _from_camera_info(message, rectified="_rect" in self.topic)
-        except (ValueError, KeyError) as error:
-            raise InputError(
-                f"{self.path}: the calibration in {topic} cannot be used: {str(error).rstrip('.')}. "
-                "Give a calibration file (--camera, or 'camera' in a recipe)."
-            ) from None
-
-    def _calibration_topic(self, bag: Container) -> str | None:
-        """Look beside the image topic, then further up.
-
-        The RealSense SDK's own text comes first: the CameraInfo that it also writes calls every distortion plumb_bob.
-        """
-        folders = [PurePosixPath(self.topic), *list(PurePosixPath(self.topic).parents)[:3]]
-        if self.topic.count("/") > 1 and not self.topic.endswith("/compressed"):
-            folders = [folder for folder in folders if folder.name]  # /camera_info is some other camera's
-        names = [str(folder / tail) for folder in folders for tail in ("camera_info", "info/camera_info")]
-        for kind in TEXT, CAMERA_INFO:
-            for name in names:
-                if name in bag.topics and bag.topics[name].kind == kind:
-                    return name
-        return None
+        return recorded_camera(bag, self.topic, only_camera=len(_image_topics(bag)) == 1)
 
     def files(self, entries: Sequence[Entry]) -> list[Path]:
         return bag_files(self.path)
-
-
-def _pinhole(size: tuple[int, int], intrinsics: Sequence[float], distortion: str, values: Sequence[float]) -> Camera:
-    fx, fy, cx, cy = map(float, intrinsics)
-    # librealsense keeps coefficients that it does not apply
-    coefficients = () if distortion.lower() == "none" else tuple(map(float, values))
-    return Camera(model_for_distortion(distortion or "plumb_bob"), *size, fx, fy, cx, cy, distortion=coefficients)
-
-
-def _from_text(text: str) -> Camera:
-    fields = dict(pair.split("=", 1) for pair in text.split(";") if pair)
-    size, intrinsics = (int(fields["width"]), int(fields["height"])), [fields[k] for k in ("fx", "fy", "ppx", "ppy")]
-    return _pinhole(
-        size, np.array(intrinsics, float).tolist(), fields["model"], [*map(float, fields["coeffs"].split(","))]
-    )
-
-
-def _from_camera_info(info: Any, rectified: bool) -> Camera | None:
-    k, d, p = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kdp")
-    if not k[0]:  # how a driver says that it is not calibrated
-        return None
-    size, (left, top) = (info.width, info.height), (0, 0)
-    if info.roi.width and info.roi.height:
-        size, (left, top) = (info.roi.width, info.roi.height), (info.roi.x_offset, info.roi.y_offset)
-    if rectified and p[0]:
-        return _pinhole(size, (p[0], p[5], p[2] - left, p[6] - top), "none", ())
-    return _pinhole(size, (k[0], k[4], k[2] - left, k[5] - top), info.distortion_model, d)
-
-
-def to_rgb(message: Any) -> np.ndarray:
-    """Decode an Image or a CompressedImage."""
-    if hasattr(message, "format"):
-        pixels, encoding = decode_image(message.data.tobytes()), message.format.partition(";")[0].lower()
-        mosaic = pixels.ndim == 2 and _ENCODINGS.get(encoding.removesuffix("8").removesuffix("16"))
-        conversion = None if pixels.ndim == 3 else mosaic[1] if mosaic and mosaic[0] == 1 else cv2.COLOR_GRAY2RGB
-    else:
-        encoding = message.encoding.lower()
-        family = encoding.removesuffix("8").removesuffix("16")
-        if family not in _ENCODINGS:
-            raise InputError(f"its encoding, {message.encoding}, is not that of a colour or grey picture")
-        channels, conversion = _ENCODINGS[family]
-        dtype = np.dtype((">u2" if message.is_bigendian else "<u2") if encoding.endswith("16") else "u1")
-        rows = message.data.reshape(message.height, -1)[:, : message.width * channels * dtype.itemsize]
-        pixels = rows.copy().view(dtype).reshape(message.height, message.width, channels)
-    if pixels.dtype.itemsize > 1:
-        pixels = (pixels >> 8).astype(np.uint8)
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)

@@ -33,7 +33,7 @@ class Recording(ABC):
 
     @abstractmethod
     def entries(self, skipped: list[str]) -> list[Entry]:
-        """List the frames in order, decoding none. Add a message to `skipped` if some are lost."""
+        """List the frames in order, decoding only what that takes. Add a message to `skipped` if some are lost."""
 
     @abstractmethod
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:

@@ -4,14 +4,14 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateseg.core.errors import InputError, suggest
 from gateseg.core.extras import require
-
-BAG_SUFFIXES = frozenset({".bag", ".mcap", ".db3"})
+from gateseg.data.recordings.messages import ENCODINGS, decoder, kind_of
+from gateseg.runtime.video import BAG_SUFFIXES
 
 
 class Topic(NamedTuple):
@@ -20,7 +20,8 @@ class Topic(NamedTuple):
     kind: str
     """Its message type, such as sensor_msgs/msg/Image."""
     messages: int
-    ros1: bool
+    encoding: str
+    schema: Any = None
 
 
 def is_bag(path: Path) -> bool:
@@ -37,17 +38,6 @@ def bag_files(path: Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
 
 
-@cache
-def _types(ros1: bool) -> Any:
-    """Return the standard message types. A bag's own definitions are not used, since they are compiled to code."""
-    typesys = require("rosbags.typesys", "bags")
-    store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.LATEST)
-    if "tf2_msgs/msg/TFMessage" not in store.types:
-        definition = "geometry_msgs/TransformStamped[] transforms"
-        store.register(typesys.get_types_from_msg(definition, "tf2_msgs/msg/TFMessage"))
-    return store
-
-
 class Container:
     """An open bag."""
 
@@ -57,17 +47,16 @@ class Container:
         self._raw: Callable[[str, int | None, int | None], Iterator[tuple[int, bytes]]]
         (self._open_mcap if path.suffix.lower() == ".mcap" else self._open_rosbag)(stack)
 
-    def _add(self, name: str, kind: str, count: int, ros1: bool) -> None:
-        package, _, rest = kind.partition("/")
+    def _add(self, name: str, kind: str, count: int, encoding: str, schema: Any = None) -> None:
         if count:
             earlier = self.topics[name].messages if name in self.topics else 0
-            self.topics[name] = Topic(f"{package}/msg/{rest.removeprefix('msg/')}", earlier + count, ros1)
+            self.topics[name] = Topic(kind_of(kind), earlier + count, encoding, schema)
 
     def _open_rosbag(self, stack: ExitStack) -> None:
         ros1 = self.path.suffix.lower() == ".bag" and self.path.is_file()
         reader = stack.enter_context(require(f"rosbags.rosbag{1 if ros1 else 2}", "bags").Reader(self.path))
         for connection in reader.connections:
-            self._add(connection.topic, connection.msgtype, connection.msgcount, ros1)
+            self._add(connection.topic, connection.msgtype, connection.msgcount, "ros1" if ros1 else "cdr")
 
         def raw(topic: str, start: int | None, stop: int | None) -> Iterator[tuple[int, bytes]]:
             connections = [connection for connection in reader.connections if connection.topic == topic]
@@ -76,17 +65,17 @@ class Container:
         self._raw = raw
 
     def _open_mcap(self, stack: ExitStack) -> None:
-        """rosbags reads only the MCAP files that ROS 2 wrote, and many come from ROS 1."""
+        """rosbags reads only the MCAP files that ROS 2 wrote, and many come from ROS 1 or Foxglove."""
         reader = require("mcap.reader", "bags").make_reader(stack.enter_context(self.path.open("rb")))
         summary = reader.get_summary()
         if not summary or not summary.statistics:
             raise ValueError("it has no index")
         for number, channel in summary.channels.items():
-            if channel.message_encoding in ("ros1", "cdr") and channel.schema_id:
-                count = summary.statistics.channel_message_counts.get(number, 0)
-                self._add(
-                    channel.topic, summary.schemas[channel.schema_id].name, count, channel.message_encoding == "ros1"
-                )
+            schema, count = (
+                summary.schemas.get(channel.schema_id),
+                summary.statistics.channel_message_counts.get(number, 0),
+            )
+            self._add(channel.topic, schema.name if schema else "no schema", count, channel.message_encoding, schema)
 
         def raw(topic: str, start: int | None, stop: int | None) -> Iterator[tuple[int, bytes]]:
             records = reader.iter_messages([topic], starting_at=start, ending_before=stop)
@@ -105,20 +94,31 @@ class Container:
 
     def messages(self, name: str, start: int | None = None, stop: int | None = None) -> Iterator[tuple[int, Any]]:
         """Yield when each of a topic's messages was recorded, in nanoseconds, and the message."""
-        kind, _, ros1 = self.topics[name]
-        types = _types(ros1)
+        kind, _, encoding, schema = self.topics[name]
+        if encoding not in ENCODINGS:
+            raise InputError(
+                f"{self.path}: the messages of {name} are encoded as {encoding}, which is not read. "
+                f"Record them as one of {', '.join(ENCODINGS)}."
+            )
         with _explained(self.path):
+            decode = decoder(kind, encoding, schema)
             for time, raw in self._raw(name, start, stop):
-                if ros1:  # not `deserialize_ros1`, which refuses the extra field that librealsense adds to an image
-                    definition = types.get_msgdef(kind)
-                    yield time, definition.deserialize_ros1(raw, 0, definition.cls, types)[0]
-                else:
-                    yield time, types.deserialize_cdr(raw, kind)
+                try:
+                    message = decode(raw)
+                except Exception as error:  # each decoder has errors of its own
+                    raise self.misfit(name, error) from None
+                yield time, message
 
+    def first(self, name: str) -> Any:
+        """Return a topic's first message."""
+        return next(self.messages(name))[1]
 
-def stamp(message: Any, recorded: int) -> float:
-    """Return when a message was measured, in seconds, or else when it was recorded."""
-    return message.header.stamp.sec + message.header.stamp.nanosec * 1e-9 or recorded * 1e-9
+    def misfit(self, name: str, error: Exception) -> InputError:
+        """Return the error for a message that lacks the fields of its type."""
+        return InputError(
+            f"{self.path}: a message of {name} is damaged, or is not a standard {self.topics[name].kind} "
+            f"({str(error).rstrip('.')[:200]}). Check what wrote it."
+        )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import find_files
-from gateseg.core.images import IMAGE_SUFFIXES
+from gateseg.core.images import IMAGE_SUFFIXES, PICTURE_SUFFIXES
 from gateseg.data.recordings.bags import Bag
 from gateseg.data.recordings.base import Recording
 from gateseg.data.recordings.containers import BAG_SUFFIXES, is_bag
@@ -21,8 +21,8 @@ def find_recordings(path: Path, topic: str | None = None) -> list[Recording]:
         return [Images(path) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path)]
     if (path / MANIFEST).is_file() and any(path.glob("*.arrow")):
         return [Imported(path)]
-    files = find_files(path, IMAGE_SUFFIXES | VIDEO_SUFFIXES | BAG_SUFFIXES)
-    others = [file for file in files if file.suffix.lower() not in IMAGE_SUFFIXES]
+    files = find_files(path, PICTURE_SUFFIXES | VIDEO_SUFFIXES | BAG_SUFFIXES)
+    others = [file for file in files if file.suffix.lower() not in PICTURE_SUFFIXES]
     recordings: list[Recording] = [Images(path)] if len(others) < len(files) else []
     parts_of_bags = {folder for folder in {file.parent for file in others} if is_bag(folder)}
     for other in dict.fromkeys(file.parent if file.parent in parts_of_bags else file for file in others):

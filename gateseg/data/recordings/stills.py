@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
-from gateseg.core.images import find_images, load_image
+from gateseg.core.images import find_pictures, folder_bits, load_image
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.sample import Sample
 from gateseg.data.store import MANIFEST, Dataset, Manifest
@@ -36,16 +36,20 @@ class Images(Recording):
     """An image file, or a folder tree of them in which each folder is a sequence."""
 
     def entries(self, skipped: list[str]) -> list[Entry]:
-        paths = find_images(self.path) if self.path.is_dir() else [self.path]
+        paths, unread = find_pictures(self.path) if self.path.is_dir() else ([self.path], [])
+        skipped += unread
+        bits, above = folder_bits(paths), self.path.parent
         return [
-            Entry(name, path, path.parent.relative_to(self.path.parent).as_posix(), time=_time_in_name(path.stem))
+            Entry(
+                name, path, path.parent.relative_to(above).as_posix(), bits.get(path.parent), _time_in_name(path.stem)
+            )
             for name, path in zip(frame_names(paths, self.path), paths, strict=True)
         ]
 
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:
         for entry in entries:
             try:
-                yield entry, Sample(load_image(entry.path), None)
+                yield entry, Sample(load_image(entry.path, bits=entry.key), None)
             except InputError as error:
                 skipped.append(str(error))
 

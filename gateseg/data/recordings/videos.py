@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, dropwhile
 from typing import NamedTuple
 
 import av
@@ -12,10 +12,13 @@ import av
 from gateseg.core.errors import InputError
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.sample import Sample
-from gateseg.runtime.video import decode, frame_rate, is_stamped, numbered, open_video, packets, upright
+from gateseg.runtime.display import displayed
+from gateseg.runtime.timeline import Timeline, decode, packets
+from gateseg.runtime.video import numbered, open_video
 
 VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".mpg", ".mpeg", ".wmv", ".flv", ".h264"}
+    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".3gp", ".mxf", ".dv", ".mjpeg", ".mjpg"}
+    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".h264", ".264", ".h265", ".265", ".hevc"}
 )
 Stamped = Iterator[tuple[int, av.VideoFrame]]
 
@@ -23,7 +26,8 @@ Stamped = Iterator[tuple[int, av.VideoFrame]]
 class _Place(NamedTuple):
     stamp: int
     key_frame: int | None
-    """The stamp of the key frame before it. None in a stream without stamps, whose frames are counted instead."""
+    """The stamp of the key frame before it. None in a stream without stamps, where `stamp` is the frame's number."""
+    seekable: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,38 +41,40 @@ class Video(Recording):
             skipped.append(str(error))
             return []
         with container:
-            stream = container.streams.video[0]
-            tick, period = float(stream.time_base or 0), 1 / float(frame_rate(stream))
-            stamped = is_stamped(stream)
-            marks = [(p.pts, p.is_keyframe, p.is_discard) for p in packets(container, skipped)]
+            timeline = Timeline(container)
+            marks = [(p.pts, p.is_keyframe, p.is_discard) for p in timeline.packets(skipped)]
         stamps = sorted({pts for pts, _, discarded in marks if pts is not None and not discarded})
-        count = sum(not discarded for _, _, discarded in marks)
-        if stamped and len(stamps) == count:
-            keys = sorted({pts for pts, is_key, _ in marks if is_key and pts is not None} | set(stamps[:1]))
-            places = [(_Place(pts, keys[bisect_right(keys, pts) - 1]), (pts - stamps[0]) * tick) for pts in stamps]
-        else:
-            places = [(_Place(index, None), index * period) for index in range(count)]
-        names = (numbered(self.path, index) for index in range(count))
-        return [
-            Entry(name, self.path.with_name(name), self.path.name, *place)
-            for name, place in zip(names, places, strict=True)
-        ]
+        keys = sorted({pts for pts, is_key, _ in marks if is_key and pts is not None} | set(stamps[:1]))
+        entries = []
+        for stamp in stamps if timeline.stamped and len(stamps) == timeline.count else [None] * timeline.count:
+            number, time = timeline.place(stamp)
+            if stamp is None:
+                place = _Place(number, None)
+            else:
+                place = _Place(stamp, keys[bisect_right(keys, stamp) - 1], timeline.seekable)
+            name = numbered(self.path, number)
+            entries.append(Entry(name, self.path.with_name(name), self.path.name, place, time))
+        return entries
 
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:
         with open_video(self.path) as container:
+            stream, timeline = _on_one_thread(container), Timeline(container)
+            in_order, aspect = timeline.packets([]), stream.sample_aspect_ratio
             frames: Stamped | None = None
             at: float = float("-inf")
             picture = None
             for entry in entries:
                 place = entry.key
                 if place.key_frame is None:
-                    frames = frames or enumerate(_decode(container))
-                elif frames is None or place.key_frame > at:
+                    frames = frames or ((number, picture) for number, _, picture in timeline.pictures([]))
+                elif place.seekable and (frames is None or place.key_frame > at):
                     frames = self._seek(container, place)
+                elif frames is None or (not place.seekable and place.key_frame > timeline.end):
+                    frames = _skip(stream, in_order, place.key_frame)
                 while at < place.stamp:
                     at, picture = next(frames, (float("inf"), None))
                 if at == place.stamp and picture is not None and not picture.is_corrupt:
-                    yield entry, Sample(upright(picture), None)
+                    yield entry, Sample(displayed(picture, aspect), None)
                 else:
                     skipped.append(f"{self.path}: the frame {entry.name} is damaged.")
 
@@ -94,9 +100,19 @@ def _with_stamps(pictures: Iterator[av.VideoFrame]) -> Stamped:
     return ((picture.pts, picture) for picture in pictures if picture.pts is not None)
 
 
-def _decode(container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
-    """Yield the frames that can be decoded. One thread decodes, so that damage always gives the same pixels."""
+def _skip(stream: av.VideoStream, source: Iterator[av.Packet], key_frame: int) -> Stamped:
+    """Return the frames from a key frame on, reading the packets before it but not decoding them."""
+    stream.codec_context.flush_buffers()
+    return _with_stamps(decode(stream, dropwhile(lambda packet: packet.pts != key_frame, source)))
+
+
+def _on_one_thread(container: av.container.InputContainer) -> av.VideoStream:
+    """Return the video stream. One thread decodes it, so that damage always gives the same pixels."""
     stream = container.streams.video[0]
     if not stream.codec_context.is_open:
         stream.codec_context.thread_count = 1
-    return decode(stream, packets(container, []))
+    return stream
+
+
+def _decode(container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
+    return decode(_on_one_thread(container), packets(container, []))

@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 
 from gateseg.core.errors import InputError
-from gateseg.data.recordings import bags, containers
+from gateseg.data.recordings import containers
+from gateseg.data.recordings.bag_images import to_rgb
 from gateseg.data.recordings.bags import Bag
 from gateseg.data.store import Dataset
+from gateseg.runtime.video import Frames
 
 ORANGE = np.full((8, 12, 3), (200, 100, 30), np.uint8)
 
@@ -44,6 +46,9 @@ def test_a_shard_reads_only_its_own_frames(ros, tmp_path, monkeypatch):
         ("bgra8", cv2.cvtColor(ORANGE, cv2.COLOR_RGB2BGRA), (200, 100, 30)),
         ("rgb16", (ORANGE.astype(int) * 257).astype(">u2"), (200, 100, 30)),
         ("mono16", np.full((8, 12), 0x8001, "<u2"), (128, 128, 128)),
+        ("16UC1", np.full((8, 12), 600, "<u2"), (150, 150, 150)),
+        ("bayer_rggb16", np.tile(np.uint16([[200, 100], [100, 30]]) << 4, (4, 6)), (200, 100, 30)),
+        ("bgr16", (ORANGE[..., ::-1].astype(int) << 6).astype(">u2"), (200, 100, 30)),
         ("YUYV", cv2.cvtColor(ORANGE, cv2.COLOR_RGB2YUV_YUY2), (200, 100, 30)),
         ("yuv422", cv2.cvtColor(ORANGE, cv2.COLOR_RGB2YUV_UYVY), (200, 100, 30)),
         ("bayer_rggb8", np.tile(np.uint8([[200, 100], [100, 30]]), (4, 6)), (200, 100, 30)),
@@ -51,7 +56,7 @@ def test_a_shard_reads_only_its_own_frames(ros, tmp_path, monkeypatch):
     ],
 )
 def test_encodings_with_padded_rows(ros1, encoding, pixels, expected):
-    rgb = bags.to_rgb(ros1.image(pixels, encoding, padding=4))
+    rgb = to_rgb(ros1.image(pixels, encoding, padding=4))
     assert rgb.shape == (8, 12, 3) and np.abs(rgb.astype(int) - expected).max() <= 2
 
 
@@ -82,6 +87,11 @@ def test_a_cut_off_bag_names_the_repair(ros1, tmp_path, cli):
     assert result.code == 2 and "take.bag" in result.err and "rosbag reindex" in result.err
 
 
+def test_a_bag_is_not_taken_for_a_broken_video(ros1, tmp_path):
+    with pytest.raises(InputError, match="data import"):
+        Frames(ros1.write(tmp_path, numbered_frames(ros1, 1)))
+
+
 def test_an_mcap_from_ros_1(ros1, tmp_path):
     from mcap.writer import Writer
 
@@ -109,3 +119,36 @@ def test_real_recordings(real_data, tmp_path, cli, name, topic, expected):
     options = ["--topic", topic] if topic else []
     result = cli("data", "import", real_data / "recordings" / name, "--out", tmp_path, "--json", *options)
     assert result.json["frames"] == expected if topic else result.code == 2 and expected in result.err
+
+
+@pytest.mark.parametrize(("encoding", "bits"), [("mono16", 10), ("16UC1", 16), ("Mono12", 12), ("png", 14)])
+def test_a_dark_frame_is_scaled_as_the_others(ros1, tmp_path, encoding, bits):
+    def message(level):
+        pixels = np.full((8, 12), level << bits - 8, "<u2")
+        if encoding == "png":
+            return ros1.make("sensor_msgs/CompressedImage", ros1.header(1), "png", cv2.imencode(".png", pixels)[1])
+        return ros1.image(pixels, encoding)
+
+    levels = [10, 50] + [200] * (encoding != "Mono12")  # which states its range
+    bag = Bag.open(ros1.write(tmp_path, [("/image", n + 1, message(level)) for n, level in enumerate(levels)]))
+    assert [next(bag.read([entry], []))[1].image.max() for entry in bag.entries([])] == levels
+
+
+@pytest.mark.parametrize("encoding", ["nv12", "NV21", "i420", "yv12", "nv24"])
+@pytest.mark.parametrize(("padding", "rows"), [(0, 8), (4, 8), (0, None)])
+def test_planar_yuv(ros1, encoding, padding, rows):
+    """Some drivers count the chroma's rows into the height, which only 4:2:0 shows by its size."""
+    picture = np.pad(ORANGE, ((0, 0), (0, padding), (0, 0)))
+    picture[4:] = 20, 90, 220
+    y, u, v = np.split(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420).ravel(), np.array([8, 10]) * (12 + padding))
+    whole = [plane.reshape(4, -1).repeat(2, 0).repeat(2, 1) for plane in (u, v)]
+    chroma = {"nv12": np.c_[u, v], "NV21": np.c_[v, u], "i420": [u, v], "yv12": [v, u], "nv24": np.dstack(whole)}
+    message = ros1.image(np.r_[y, np.ravel(chroma[encoding])].reshape(-1, 12 + padding), encoding)
+    message.width, message.height = 12, rows or (8 if encoding == "nv24" else 12)
+    assert np.abs(to_rgb(message).astype(int) - picture[:, :12]).max() <= 3
+
+
+def test_depth_is_not_taken_for_grey(ros1, tmp_path):
+    path = ros1.write(tmp_path, [("/depth/image", 1, ros1.image(np.ones((8, 12), "<u2"), "16UC1"))])
+    with pytest.raises(InputError, match="holds depth"):
+        Bag.open(path, "/depth/image").entries([])

@@ -9,6 +9,7 @@ from scipy.ndimage import map_coordinates
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import save_image
+from gateseg.data.footage import Footage
 from gateseg.data.pose_labels import Mount
 from gateseg.data.pose_log import read_pose_file, read_pose_topic
 from gateseg.data.store import Dataset
@@ -29,6 +30,10 @@ LOGS = {
     "uzh": f"# id timestamp tx ty tz qx qy qz qw\n0 {T0} 1 2 3 0 0 0 1\n1 {T0 + 1} 3 2 3 0 0 {HALF} {HALF}\n",
     "tii": "elapsed_time,timestamp,img_filename,accel_x,drone_x,drone_y,drone_z,drone_roll,drone_pitch,drone_yaw\n"
     f"0,{T0}000000,a.jpg,9,1,2,3,0,0,0\n1,{T0 + 1}000000,b.jpg,9,3,2,3,0,0,{math.pi / 2}\n",
+    "tii with its matrix, by columns, and angles that were interpolated across a wrap": "timestamp,"
+    f"drone_x,drone_y,drone_z,drone_roll,drone_pitch,drone_yaw,{','.join(f'drone_rot[{n}]' for n in range(9))}\n"
+    f"{T0}000000,1,2,3,0,0,2,1,0,0,0,1,0,0,0,1\n{T0}500000,1,2,3,0,0,0{',nan' * 9}\n"
+    f"{T0 + 1}000000,3,2,3,0,0,-1,0,1,0,-1,0,0,0,0,1\n",
     "spreadsheet": "Flight 3\nTime (s);X (mm);Y (mm);Z (mm);Yaw (deg);Pitch (deg);Roll (deg)\n"
     f"{T0},0;1000;2000;3000;0;0;0\n{T0},5;;;;;;\n{T0 + 1},0;3000;2000;3000;90,0;0;0\n",
     "units below": f"t,x,y,z,yaw,pitch,roll\ns,cm,cm,cm,deg,deg,deg\n"
@@ -59,6 +64,7 @@ def test_log_layouts(tmp_path, layout):
         ("t,x,y,z,q0,q1,q2,q3\n0,1,2,3,1,0,0,0\n", "which column is qx"),
         ("t,x,y,z,yaw,pitch,roll\n0,1,2,3,90,0,0\n1,1,2,3,90,0,0\n", "too large for radians"),
         ("0 1 2 3 0 0 0 1\n1 1 2 x 0 0 0 1\n", "line 2: 'x'"),
+        (f"t,x,y,z,{','.join(f'drone_rot[{n}]' for n in range(9))}\n0,1,2,3{',1' * 9}\n", "no rotation"),
         ("0 1 2 3 0 0 0 1\n", "fewer than 2"),
         ('t,x_mm,y_mm,z_mm,yaw,pitch,roll\n0,990,0,0,0.5,0,0\n1,"12,250",0,0,0.5,0,0\n', "line 3: 12,250 could be"),
         ("0 1000 2000 0 0 0 0 1\n0.01 1030 2040 0 0 0 0 1\n", "moves at 5,000 m/s"),
@@ -119,6 +125,17 @@ def test_labels_by_hand_with_an_offset_a_gap_and_no_gate(tmp_path, cli):
     # The camera is at x = 1, so the front of the 1.5 m opening is 3 m away: 25 px to each side.
     corners = Dataset(tmp_path / "out")[0].labels.corners
     assert corners == pytest.approx(np.array([[[75, 25], [125, 25], [125, 75], [75, 75]]]), abs=1e-3)
+
+
+def test_kalibrs_time_shift_adds_to_the_offset(tmp_path):
+    save_image(tmp_path / "frames" / "1.000.png", np.zeros((100, 200, 3), np.uint8))
+    (tmp_path / "log.txt").write_text("10.9 0 0 1.5 0 0 0 1\n11 1 0 1.5 0 0 0 1\n")
+    (tmp_path / "k.yaml").write_text(
+        "cam0: {T_cam_imu: [[0,-1,0,0], [0,0,-1,0], [1,0,0,0], [0,0,0,1]], timeshift_cam_imu: -0.03}"
+    )
+    inputs = {"path": tmp_path / "frames", "poses": tmp_path / "log.txt", "mount": str(tmp_path / "k.yaml")}
+    (take,) = Footage(**inputs, camera="fpv", track="figure8", time_offset=10).survey.takes
+    assert take.labeller.pose.position == pytest.approx([0.7, 0, 1.5])  # Kalibr's t_imu = t_cam + shift
 
 
 @pytest.fixture(scope="module")

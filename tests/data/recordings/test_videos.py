@@ -8,15 +8,17 @@ from gateseg.data.store import Dataset
 from gateseg.runtime.video import Frames
 
 
-def write_video(path, codec="libx264", count=100):
+def write_video(path, codec="libx264", count=100, first=0, clock=0):
     """A bar that moves one pixel a frame, with a key frame every 10 and frames out of order between them."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, {} if codec == "mjpeg" else {"g": "10", "bf": "2"})
         stream.width, stream.height, stream.pix_fmt = 128, 32, "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        for number in range(count):
+        for number in range(first, first + count):
             frame = np.zeros((32, 128, 3), np.uint8)
             frame[:, : number + 1] = 255
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+            picture = av.VideoFrame.from_ndarray(frame, "rgb24")
+            picture.pts = 25 * clock + number - first
+            container.mux(stream.encode(picture))
         container.mux(stream.encode())
     return path
 
@@ -35,6 +37,9 @@ def number_shown(rgb):
         ("a.avi", "mjpeg"),
         ("a.avi", "mpeg4"),
         ("a.h264", "libx264"),
+        ("a.h265", "libx265"),
+        ("a.m2ts", "libx264"),
+        ("a.mpg", "mpeg2video"),
     ],
 )
 def test_any_frames_are_those_that_playing_gives(tmp_path, name, codec):
@@ -91,3 +96,35 @@ def test_a_folder_of_videos_with_labels_by_frame_name(tmp_path, cli):
     samples = list(Dataset(tmp_path / "out"))
     assert [(s.sequence, number_shown(s.image)) for s in samples if s.labels] == [("b.MOV", 7)]
     assert len(samples) == 24
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "clocks"),
+    [
+        ("ts", "libx264", (0, 0, 0)),
+        ("ts", "libx264", (1, 0, 5)),
+        ("ts", "libx265", (1000, 0, 0)),
+        ("mpg", "mpeg2video", (0, 0, 0)),
+    ],
+)
+def test_a_clock_that_restarts_changes_no_frames_number(tmp_path, suffix, codec, clocks):
+    parts = [write_video(tmp_path / f"{n}.{suffix}", codec, 35, 35 * n, clock) for n, clock in enumerate(clocks)]
+    video, skipped = Video(tmp_path / f"joined.{suffix}"), []
+    video.path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    played, entries = list(Frames(video.path)), video.entries(skipped)
+    assert [(f.name, number_shown(f.rgb)) for f in played] == [(f"joined_{n:06d}", n) for n in range(105)]
+    assert [entry.name for entry in entries] == [frame.name for frame in played]
+    assert [entry.time for entry in entries] == pytest.approx([frame.time for frame in played])
+    assert (np.diff([entry.time for entry in entries]) > 0).all() and entries[-1].time < 10
+    for wanted in list(range(105)), [3, 34, 35, 44, 45, 69, 104], [71]:
+        assert [number_shown(s.image) for _, s in video.read([entries[n] for n in wanted], skipped)] == wanted
+    assert not skipped
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.m2ts"])
+def test_a_cut_off_transport_stream_says_so(tmp_path, name):
+    frames, skipped = Frames(write_video(tmp_path / name)), []
+    assert len(list(frames)) == 100 and not frames.skipped
+    frames.source.write_bytes(frames.source.read_bytes()[:16384])
+    assert 10 < len(list(frames)) == len(Video(frames.source).entries(skipped)) < 100
+    assert "cut off after" in skipped[0] == frames.skipped[0]
