@@ -13,6 +13,7 @@ from mathutils import Matrix
 
 # The layout of `Camera.lens`
 NAMES = "WIDTH HEIGHT FX FY CX CY XI ALPHA BETA K1 K2 K3 K4 D1 D2 D3 P1 P2 EQUIDISTANT TANGENTIAL_LAST MIN_COS LIMIT"
+NAMES += " JOIN_ANGLE JOIN_COS GROWTH"
 
 # A copy of `gateseg.geometry.lens.unproject_pixel`, held to it by a test
 SHADER = """
@@ -25,10 +26,29 @@ vector distort(vector p)
                              2 * P2 * q[0] * q[1] + P1 * (r2 + 2 * q[1] * q[1]), 0);
 }
 
+vector joint(float azimuth)
+{
+    float sine = sin(JOIN_ANGLE), shifted = XI + JOIN_COS;
+    float radius = sine / (ALPHA * sqrt(BETA * sine * sine + shifted * shifted) + (1 - ALPHA) * shifted);
+    return distort(vector(cos(azimuth), sin(azimuth), 0) * (EQUIDISTANT > 0 ? JOIN_ANGLE : radius));
+}
+
 shader camera(output point position = 0.0, output vector direction = 0.0, output color throughput = 1.0)
 {
     point raster = camera_shader_raster_position();
     vector goal = vector((raster[0] * WIDTH - 0.5 - CX) / FX, ((1 - raster[1]) * HEIGHT - 0.5 - CY) / FY, 0);
+    if (GROWTH > 0) {
+        float azimuth = atan2(goal[1], goal[0]);
+        for (int i = 0; i < 8; i++) {
+            vector at = joint(azimuth);
+            azimuth += atan2(at[0] * goal[1] - at[1] * goal[0], dot(at, goal));
+        }
+        float angle = JOIN_ANGLE + (length(goal) / length(joint(azimuth)) - 1) / GROWTH;
+        if (angle > JOIN_ANGLE) {
+            direction = vector(sin(angle) * cos(azimuth), -sin(angle) * sin(azimuth), cos(angle));
+            return;
+        }
+    }
     vector p = goal * min(1.0, 0.9 * LIMIT / max(length(goal), 1e-9));
     int valid = 0;
     for (int i = 0; i < 50 && !valid; i++) {

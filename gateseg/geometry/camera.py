@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gateseg.core.errors import InputError
+from gateseg.core.bundled import bundled, locate
+from gateseg.core.errors import InputError, sentence
 from gateseg.core.images import MAX_PIXELS, Size, rescale_points, same_shape
+from gateseg.core.progress import log
 from gateseg.geometry import lens as kernels
+from gateseg.geometry.extrapolation import extrapolated
 
 Model = Literal["double-sphere", "eucm", "omni", "pinhole", "realsense", "equidistant"]
 
@@ -58,34 +61,84 @@ class Camera:
 
     @classmethod
     def load(cls, path: str | Path, name: str | None = None, size: Size | None = None) -> "Camera":
-        """Read a calibration file or a bundled name: its first camera unless one is named.
+        """Read a calibration file or a bundled name: its colour camera or else its first, unless one is named.
 
         `size` is the width and height of the calibrated images, for files that do not say.
         """
-        from gateseg.geometry.calibration import load_camera
+        from gateseg.geometry.calibration_formats import find_camera  # it brings pydantic, which is slow to import
 
-        return load_camera(path, name, size)
+        path = locate("camera", path)
+        name, read = find_camera(path, name, size)
+        try:
+            fields = read()
+            stated, frame = fields.pop("size") or size, fields.pop("frame", None)
+            if stated is None:
+                raise InputError("it gives no image size. Give the calibrated width and height (--camera-size WxH)")
+            width, height = map(int, stated)
+            camera = cls(width=width, height=height, name=name, **fields)
+            if frame and frame != camera.size:
+                camera = camera.resized(frame)
+            if size and tuple(size) != camera.size:
+                camera.check_frame(size)
+                camera = camera.resized(size)
+        except KeyError as error:
+            raise InputError(f"{path}: camera {name} has no {error}.") from None
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{path}: camera {name}: {sentence(str(error))}") from None
+        if path not in bundled("camera").values():  # those have every ray, and are spared loading a kernel
+            camera.report_missing_rays(path)
+        return camera
+
+    def report_missing_rays(self, source: object) -> None:
+        """Tell the user how much of the frame the calibration from `source` has no ray for, if any."""
+        small = self.resized((160, 120))
+        if not (missing := 1 - small.unproject(small._pixels())[1].mean()):
+            return
+        share = f"{missing:.0%}" if missing >= 0.01 else "under 1%"
+        if small.lens[kernels.GROWTH]:
+            log.warning(
+                "%s: %s of this calibration's pixels have no ray, since its lens model folds back inside the frame. "
+                "Rendering and reprojection extrapolate the lens there, and gates there get no pose. "
+                "To mend it, calibrate with the board in the frame's corners (`gateseg calibrate`).",
+                source,
+                share,
+            )
+        else:
+            log.warning(
+                "%s: %s of this calibration's pixels have no ray. They are taken to lie outside a fisheye's image "
+                "circle, and are rendered black. If your camera shows a picture there, calibrate it again.",
+                source,
+                share,
+            )
 
     @property
     def size(self) -> Size:
         """Width and height."""
         return self.width, self.height
 
-    def project(self, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def project(self, points: ArrayLike, extrapolate: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Return pixels (N, 2) of points (N, 3), and where the model holds (N,); elsewhere pixels are NaN.
 
-        A valid pixel may lie outside the image.
+        A valid pixel may lie outside the image. With `extrapolate`, a model that folds back inside the frame goes on
+        to the frame's corners, as it does in rendered frames and their labels.
         """
-        return kernels.project(self.lens, _rows(points, 3))
+        return kernels.project(self.lens if extrapolate else self._fitted, _rows(points, 3))
 
-    def unproject(self, pixels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def unproject(self, pixels: ArrayLike, extrapolate: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Return unit rays (N, 3) of pixels (N, 2), and which pixels have one (N,); the others give NaN."""
-        return kernels.unproject(self.lens, _rows(pixels, 2))
+        return kernels.unproject(self.lens if extrapolate else self._fitted, _rows(pixels, 2))
 
     def rays(self) -> np.ndarray:
-        """Return every pixel's ray, (H, W, 3), NaN where it has none."""
-        grid = np.stack(np.meshgrid(np.arange(float(self.width)), np.arange(float(self.height))), -1)
-        return self.unproject(grid.reshape(-1, 2))[0].reshape(self.height, self.width, 3)
+        """Return every pixel's ray, (H, W, 3), extrapolated where need be. Outside an image circle it is NaN."""
+        return self.unproject(self._pixels(), extrapolate=True)[0].reshape(self.height, self.width, 3)
+
+    @property
+    def calibrated(self) -> np.ndarray | None:
+        """Which pixels' rays are not extrapolated, (H, W), or None if none is. Only there do they fit real frames."""
+        return _calibrated(self)
+
+    def _pixels(self) -> np.ndarray:
+        return np.stack(np.meshgrid(np.arange(float(self.width)), np.arange(float(self.height))), -1).reshape(-1, 2)
 
     def resized(self, size: Size) -> "Camera":
         """Return the camera of this one's frames when they are stretched to another size."""
@@ -108,13 +161,17 @@ class Camera:
 
     @cached_property
     def lens(self) -> np.ndarray:
-        """The parameters, packed for the kernels in `gateseg.geometry.lens`."""
+        """The parameters, packed for the kernels in `gateseg.geometry.lens`, with any extrapolation."""
+        return extrapolated(self._fitted)
+
+    @cached_property
+    def _fitted(self) -> np.ndarray:
         d = (*self.distortion, *[0.0] * 8)
         equidistant = self.model == "equidistant"
         polynomial = (*d[:4], 0, 0, 0, 0, 0) if equidistant else (d[0], d[1], d[4], 0, *d[5:8], d[2], d[3])
         intrinsics = self.fx, self.fy, self.cx, self.cy, self.xi, self.alpha, self.beta
         flags = equidistant, self.model == "realsense"
-        lens = np.array([*self.size, *intrinsics, *polynomial, *flags, self._min_cosine(), math.inf], float)
+        lens = np.array([*self.size, *intrinsics, *polynomial, *flags, self._min_cosine(), math.inf, 0, 0, 0], float)
         if equidistant or any(d):
             lens[kernels.MAX_RADIUS] = kernels.fold_radius(lens)
         return lens
@@ -129,6 +186,11 @@ class Camera:
         if self.model == "eucm":
             return -math.sqrt(w * w * self.beta / (1 - w * w + w * w * self.beta))
         return -(w + self.xi) / math.sqrt(2 * w * self.xi + self.xi**2 + 1)
+
+
+@lru_cache(4)
+def _calibrated(camera: Camera) -> np.ndarray | None:
+    return camera.rays()[..., 2] >= camera.lens[kernels.JOIN_COSINE] if camera.lens[kernels.GROWTH] else None
 
 
 def _rows(values: ArrayLike, columns: int) -> np.ndarray:

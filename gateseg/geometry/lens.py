@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
-from gateseg.core.jit import kernel
+from gateseg.core.jit import inlined, kernel
 
 WIDTH, HEIGHT, FX, FY, CX, CY, XI, ALPHA, BETA = range(9)
 K1, K2, K3, K4, D1, D2, D3, P1, P2 = range(9, 18)  # radial numerator, radial denominator, tangential
 EQUIDISTANT, TANGENTIAL_LAST = 18, 19  # flags
 MIN_COSINE, MAX_RADIUS = 20, 21  # where the projection and the distortion fold back
+JOIN_ANGLE, JOIN_COSINE, GROWTH = 22, 23, 24  # past this angle, the radius grows by this share a radian, unless it is 0
 
 
 @kernel
@@ -55,9 +56,9 @@ def _undistort(lens: np.ndarray, u: float, v: float) -> tuple[float, float, bool
     return x, y, False
 
 
-@kernel
-def project_point(lens: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, bool]:
-    """Return the pixel of a point in camera axes, and whether the model holds there."""
+@inlined
+def _normalised(lens: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, bool]:
+    """Return where the model itself puts a point, at focal length 1, and whether it holds there."""
     r2 = x * x + y * y
     distance = math.sqrt(r2 + z * z)
     if lens[EQUIDISTANT]:
@@ -67,13 +68,53 @@ def project_point(lens: np.ndarray, x: float, y: float, z: float) -> tuple[float
         scale = 1 / (lens[ALPHA] * math.sqrt(lens[BETA] * r2 + shifted * shifted) + (1 - lens[ALPHA]) * shifted)
     valid = z > lens[MIN_COSINE] * distance and scale > 0 and r2 * scale * scale < lens[MAX_RADIUS] ** 2
     u, v = distort(lens, x * scale, y * scale)
+    return u, v, valid
+
+
+@kernel
+def _join(lens: np.ndarray, azimuth: float) -> tuple[float, float]:
+    """Return where the model hands over to its extrapolation, at focal length 1, for the rays of one azimuth."""
+    sine = math.sin(lens[JOIN_ANGLE])
+    return _normalised(lens, sine * math.cos(azimuth), sine * math.sin(azimuth), lens[JOIN_COSINE])[:2]
+
+
+@kernel
+def project_point(lens: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, bool]:
+    """Return the pixel of a point in camera axes, and whether the model holds there."""
+    if lens[GROWTH] and z < lens[JOIN_COSINE] * math.sqrt(x * x + y * y + z * z):
+        angle = math.atan2(math.hypot(x, y), z)
+        gain = 1 + lens[GROWTH] * (angle - lens[JOIN_ANGLE])
+        u, v = _join(lens, math.atan2(y, x))
+        u, v, valid = gain * u, gain * v, math.cos(angle) > lens[MIN_COSINE]
+    else:
+        u, v, valid = _normalised(lens, x, y, z)
     return lens[FX] * u + lens[CX], lens[FY] * v + lens[CY], valid
+
+
+@kernel
+def _extrapolated_ray(lens: np.ndarray, u: float, v: float) -> tuple[float, float]:
+    """Return the angle off the axis and the azimuth that the extrapolation gives a point at focal length 1."""
+    azimuth, a, b = math.atan2(v, u), u, v
+    for _ in range(50):  # tangential distortion turns a ray's image a little
+        a, b = _join(lens, azimuth)
+        miss = math.atan2(a * v - b * u, a * u + b * v)
+        if abs(miss) < 1e-12:
+            break
+        azimuth += miss
+    return lens[JOIN_ANGLE] + (math.hypot(u, v) / math.hypot(a, b) - 1) / lens[GROWTH], azimuth
 
 
 @kernel
 def unproject_pixel(lens: np.ndarray, u: float, v: float) -> tuple[float, float, float, bool]:
     """Return a pixel's unit ray in camera axes, and whether it has one."""
-    x, y, valid = _undistort(lens, (u - lens[CX]) / lens[FX], (v - lens[CY]) / lens[FY])
+    u, v = (u - lens[CX]) / lens[FX], (v - lens[CY]) / lens[FY]
+    if lens[GROWTH]:
+        angle, azimuth = _extrapolated_ray(lens, u, v)
+        if angle > lens[JOIN_ANGLE]:
+            sine, cosine = math.sin(angle), math.cos(angle)
+            valid = angle < math.pi and cosine > lens[MIN_COSINE]
+            return sine * math.cos(azimuth), sine * math.sin(azimuth), cosine, valid
+    x, y, valid = _undistort(lens, u, v)
     r2 = x * x + y * y
     if lens[EQUIDISTANT]:
         angle = math.sqrt(r2)

@@ -33,7 +33,7 @@ class Reprojection:
     @cached_property
     def lookup(self) -> np.ndarray:
         """The source pixel that each target pixel shows, (H, W, 2). NaN where either lens has no such ray."""
-        pixels = self.source.project(_rays(self.target) @ self.turn)[0]
+        pixels = self.source.project(_rays(self.target) @ self.turn, extrapolate=True)[0]
         return pixels.reshape(self.target.height, self.target.width, 2)
 
     @cached_property
@@ -66,7 +66,8 @@ class Reprojection:
 
     def points(self, pixels: np.ndarray) -> np.ndarray:
         """Carry source pixels, (N, 2), to the target. They give NaN where either lens has no such ray."""
-        return self.target.project(self.source.unproject(pixels)[0] @ self.turn.T)[0]
+        rays = self.source.unproject(pixels, extrapolate=True)[0]
+        return self.target.project(rays @ self.turn.T, extrapolate=True)[0]
 
     def lines(self, edges: np.ndarray) -> np.ndarray:
         """Carry the parts of polylines that both cameras see."""

@@ -130,6 +130,9 @@ def _shift(reprojection: "Reprojection") -> float:
     """Return the furthest that a pixel moves between two frames of one size, as a share of the frame."""
     size = reprojection.target.size
     shifts = np.abs(reprojection.lookup - np.indices(size).T) / size
+    for camera in reprojection.source, reprojection.target:
+        if camera.calibrated is not None:  # two calibrations of one lens need not extrapolate alike
+            shifts[~camera.calibrated] = np.nan
     shifts = shifts[np.isfinite(shifts)]
     return float(shifts.max()) if shifts.size else np.inf
 

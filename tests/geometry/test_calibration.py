@@ -61,6 +61,7 @@ def test_basalt_and_realsense_json(tmp_path):
         "color": stream | {"model": "Inverse Brown Conrady"},
     }
     path = written(tmp_path, json.dumps({"123": streams}), "realsense.json")
+    assert Camera.load(path).name == Camera.load(path, "123").name == "123/color"
     assert [Camera.load(path, name).model for name in ("depth", "color", "123/color")] == [
         "pinhole",
         "realsense",
@@ -104,6 +105,6 @@ def test_every_real_calibration_loads(real_data):
     files = sorted((real_data / "calibration").iterdir())
     assert len(files) > 10
     for path in files:
-        camera = Camera.load(path, size=(640, 480) if "no-size" in path.name else None)
+        camera = Camera.load(path, size=(640, 480) if "no-size" in path.name or path.suffix == ".npz" else None)
         pixels = np.array([[0.5, 0.5], [0.3, 0.7]]) * camera.size
         assert np.abs(camera.project(camera.unproject(pixels)[0])[0] - pixels).max() < 1e-6, path

@@ -30,6 +30,8 @@ LENSES = [
     Camera("pinhole", 160, 90, 100, 99, 77, 47, distortion=(-0.28, 0.08, 0.01, -0.01, 0.002, 0.01)),
     Camera("realsense", 160, 90, 100, 100, 81, 44, distortion=(0.2, -0.05, 0.02, 0.015, 0.01)),
     Camera("equidistant", 120, 120, 40, 40, 60, 58, distortion=(-0.02, 0.02, -0.01, 0.001)),
+    Camera("pinhole", 160, 90, 80, 81, 78, 46, distortion=(-0.45, 0, 0.01, -0.005)),  # these two fold inside the frame
+    Camera("equidistant", 160, 90, 52, 50, 81, 44, distortion=(0.09, -0.4, 0.54, -0.25)),
 ]
 
 
@@ -38,7 +40,7 @@ def test_blenders_lens_is_our_camera():
     for number, camera in enumerate(LENSES):  # each lens has its own dots, out of the others' sight
         place = Pose(np.array([0, 0, 100.0 * number]), pose.rotation)
         pixels = np.array([[x, y] for x in (0.12, 0.5, 0.88) for y in (0.15, 0.5, 0.85)]) * camera.size + 0.3
-        for ray in camera.unproject(pixels)[0]:
+        for ray in camera.unproject(pixels, extrapolate=True)[0]:
             scene.add([disc(ray, 2 * camera.pixel_angle, ray)], WHITE_LIGHT, place)
         spots.append((place, pixels))
     with start_blender() as blender:
