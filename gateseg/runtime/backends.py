@@ -12,6 +12,7 @@ from gateseg.core.files import require_file
 from gateseg.core.seal import is_damaged
 from gateseg.runtime.engine_file import is_engine
 from gateseg.runtime.model_info import HALLWAY, INPUT, METADATA_KEY, ModelInfo, without_batch
+from gateseg.runtime.session import Session
 from gateseg.runtime.tensorrt_backend import TensorRtBackend
 
 MAX_MODEL_BYTES = 2**31
@@ -36,15 +37,12 @@ def check_size(path: Path) -> Path:
     return path
 
 
-def open_session(path: Path, threads: int, maker: str) -> onnxruntime.InferenceSession:
+def open_session(path: Path, threads: int, maker: str) -> Session:
     """Load an ONNX file for the CPU. Errors advise one made by the command `maker`."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    onnxruntime.disable_telemetry_events()
     if is_damaged(model := path.read_bytes()):
         raise InputError(f"{path}: damaged, since it does not match its checksum. Copy or export it again.")
     try:
-        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return Session(model, threads)
     except Exception:  # its errors share no base class
         raise InputError(f"{path}: not an ONNX model, or a damaged one. Give one made by {maker}.") from None
 

@@ -1,6 +1,7 @@
 """From a frame to the gates' inner edges."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +9,11 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, resize, size_of
+from gateseg.runtime.backends import Backend
 from gateseg.runtime.model import LoadedModel, check_array, model_for
 from gateseg.runtime.model_info import GATE_EDGES
 
@@ -28,15 +31,16 @@ class Detection:
     time: float
     """The frame's, in seconds."""
     frame_size: Size
-    detector: "Detector" = field(repr=False)
+    shapes: set[str] = field(repr=False)
+    camera: "Camera | None" = field(repr=False)
+    opening: tuple[float, float] | None = field(repr=False)
 
     @cached_property
     def gates(self) -> "list[DetectedGate]":
         """The gates, the most confident first. They are worked out from the mask when first asked for."""
         from gateseg.runtime.gates import find_gates
 
-        detector = self.detector
-        return find_gates(self.mask, self.frame_size, detector.shapes, detector.camera, detector.opening)
+        return find_gates(self.mask, self.frame_size, self.shapes, self.camera, self.opening)
 
 
 class Detector:
@@ -46,31 +50,49 @@ class Detector:
         self,
         model: LoadedModel | str | Path | None = None,
         camera: "Camera | str | Path | None" = None,
-        opening: tuple[float, float] | None = None,
+        opening: ArrayLike | None = None,
         threads: int | None = None,
     ) -> None:
         """Load a model file, or by default the bundled `general`.
 
         With a `camera`, or its calibration file, frames of another shape are refused. With an `opening` as well (width
-        and height in metres; by default the model's, if that was measured), gates have poses.
+        and height in metres, or one number for both; by default the model's, if that was measured), gates have poses.
         """
         if isinstance(camera, str | Path):
             from gateseg.geometry.camera import Camera
 
             camera = Camera.load(camera)
-        if opening is not None and not (np.shape(opening) == (2,) and all(0 < side < math.inf for side in opening)):
-            raise InputError(f"the opening must be a width and a height in metres, both above 0, not {opening}.")
+        sides = None if opening is None else _sides(opening)
         self.model, self.camera = model_for(GATE_EDGES, model, threads), camera
-        self.path, self.backend, self.info = self.model.path, self.model.backend, self.model.info
+        self.path, self.info = self.model.path, self.model.info
         designs = self.info.gates
         self.shapes = {design["shape"] for design in designs} or {"rectangle", "round"}
         openings = {tuple(design["opening"]) if design.get("measured") else None for design in designs}
-        self.opening = opening if opening is not None or len(openings) != 1 else openings.pop()
+        self.opening = sides if sides or len(openings) != 1 else openings.pop()
+        self._wants_gates = bool(camera or sides)
+
+    @property
+    def backend(self) -> Backend:
+        """What runs the model."""
+        return self.model.backend
+
+    def warm_up(self) -> None:
+        """Run the network once and load every kernel, so that no frame waits for either."""
+        self.model.run_blank()
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        from gateseg.runtime.gates import load_kernels
+
+        load_kernels(self.camera if self.opening else None)
 
     def __call__(self, rgb: np.ndarray, time: float | None = None) -> Detection:
         """Detect in an RGB uint8 frame, (H, W, 3), taken at `time`: by default now, on `time.monotonic`."""
         time = monotonic() if time is None else time
-        return Detection(self.backend.run(self.shrink(rgb)), time, size_of(rgb), self)
+        mask = self.backend.run(self.shrink(rgb))
+        if self._wants_gates:  # otherwise they wait for the first `gates`, which may never be read
+            self._load_kernels()
+        return Detection(mask, time, size_of(rgb), self.shapes, self.camera, self.opening)
 
     def shrink(self, rgb: np.ndarray) -> np.ndarray:
         """Check a frame and bring it to the network's size."""
@@ -78,3 +100,13 @@ class Detector:
         if self.camera:
             self.camera.check_frame(size_of(rgb))
         return resize(rgb, self.model.size)
+
+
+def _sides(opening: ArrayLike) -> tuple[float, float]:
+    with suppress(TypeError, ValueError):
+        width, height = np.broadcast_to(np.array(opening, float).ravel(), 2).tolist()
+        if 0 < width < math.inf and 0 < height < math.inf:
+            return width, height
+    raise InputError(
+        f"the opening must be a width and a height in metres, both above 0, or one number for both, not {opening!r}."
+    )

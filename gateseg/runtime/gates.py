@@ -1,6 +1,7 @@
 """Gates from a mask: their corners and, with a camera and a size, their poses."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -52,6 +53,17 @@ class DetectedGate:
         }
 
 
+@lru_cache(16)
+def load_kernels(camera: Camera | None) -> None:
+    """Compile or load all that `find_gates` can need. A frame with no gate reaches only the first few kernels."""
+    mask = np.zeros((32, 64), np.float32)
+    cv2.rectangle(mask, (6, 6), (26, 26), (1.0,))
+    cv2.circle(mask, (48, 16), 11, (1.0,))
+    find_outlines(*find_ridges(mask), {"rectangle", "round"})
+    if camera:
+        solve_pose(camera, (camera.cx, camera.cy) + 20 * _CORNERS[:, 1:], (1.0, 1.0))
+
+
 def find_gates(
     mask: np.ndarray,
     size: Size,
@@ -60,7 +72,10 @@ def find_gates(
     opening: tuple[float, float] | None = None,
 ) -> list[DetectedGate]:
     """Return the gates in the mask of a frame of this size, the most confident first."""
-    points, strokes = find_ridges(np.ascontiguousarray(mask, np.float32))
+    load_kernels(camera if opening else None)
+    points, strokes = find_ridges(
+        np.require(mask, np.float32, ["C", "A", "W"])
+    )  # any other kind of array compiles anew
     # Undo the frame's stretch, so that a square gate is square again; a cell keeps its area.
     stretch = np.array(size) / size_of(mask)
     stretch /= np.sqrt(stretch.prod())

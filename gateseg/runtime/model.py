@@ -1,6 +1,7 @@
 """A loaded model of either task, which the detector and the navigator are built on."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from gateseg.core.bundled import locate
 from gateseg.core.errors import InputError
 from gateseg.runtime.backends import open_backend
 from gateseg.runtime.model_info import GATE_EDGES, HALLWAY
+from gateseg.runtime.tensorrt_backend import TensorRtBackend
 
 _ADVICE = {
     GATE_EDGES: "Give a gate detector, such as the bundled general. "
@@ -25,6 +27,14 @@ class LoadedModel:
         self.backend = open_backend(self.path, threads)
         self.info = self.backend.info
         self.size = self.info.width, self.info.height
+        self._file = self.path.absolute()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An ONNX model goes into its pickle. An engine lives on the GPU, so it is loaded from its file again."""
+        return vars(self) | ({"backend": None} if isinstance(self.backend, TensorRtBackend) else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, backend=state["backend"] or open_backend(state["_file"]))
 
     def run_blank(self) -> np.ndarray:
         """Return the output for a black image. A network's first run is its slowest, so it is not left for a flight."""
