@@ -19,6 +19,8 @@ def _describe(result: dict[str, Any]) -> str:
         *(f"Failsafe: {cause}" for cause in result["failsafes"]),
         f"Log: {result['log']}" + f" ({result['log_dropped']} messages dropped)" * bool(result["log_dropped"]),
     ]
+    if result["ack_ms"]["p50"] is not None:
+        lines.insert(2, "Lag of each acknowledgement: p50 {p50} ms, p99 {p99} ms".format_map(result["ack_ms"]))
     return "\n".join(lines)
 
 
@@ -29,9 +31,12 @@ def fly(
     model: Model = None,
     policy: Annotated[str | None, typer.Option(help="A policy file, or a bundled track's name.")] = None,
     link: Annotated[
-        str | None, typer.Option(help="mavlink:, crsf:, msp: or bench:, and a port. Without one, nothing is sent.")
+        str | None,
+        typer.Option(help="mavlink:, msp:, sbus:, crsf: or bench:, and a port. Without one, nothing is sent."),
     ] = None,
-    drone: Annotated[Path | None, typer.Option(help="A file with the drone's thrust map, tilt and rates.")] = None,
+    drone: Annotated[
+        Path | None, typer.Option(help="A file with the drone's thrust map, tilt and Betaflight `diff all`.")
+    ] = None,
     airframe: Annotated[str | None, typer.Option(help="The drone's airframe file.")] = None,
     camera: CameraFile = None,
     camera_name: CameraName = None,
@@ -43,6 +48,9 @@ def fly(
         float | None, typer.Option(min=0.03, max=600, help="Seconds without a gate to it; 1 by default.")
     ] = None,
     speed: Annotated[float | None, typer.Option(help="A hallway model's, in m/s; 0.3 by default.")] = None,
+    max_yaw_rate: Annotated[
+        float | None, typer.Option(help="A hallway model's, in degrees a second; 60 by default.")
+    ] = None,
     goal: Annotated[
         float | None,
         typer.Option(
@@ -69,9 +77,9 @@ def fly(
     plan = Plan(log, video, mocap, link, airframe, drone, limits, seconds or math.inf)
     if loaded.info.task == HALLWAY:
         loaded.refuse_options(policy=policy, airframe=airframe, mocap=mocap, no_gate_timeout=no_gate_timeout)
-        result = navigate(loaded, lens, speed, goal, plan, overwrite)
+        result = navigate(loaded, lens, speed, goal, plan, overwrite, max_yaw_rate)
     else:
-        loaded.refuse_options(speed=speed, goal=goal)
+        loaded.refuse_options(speed=speed, goal=goal, max_yaw_rate=max_yaw_rate)
         result = race(Pilot(Detector(loaded, lens), policy), plan, overwrite)
     show(result, json, _describe)
     if link and result["failsafes"]:

@@ -21,7 +21,7 @@ from gateseg.runtime.flight import Flight, Flyer
 from gateseg.runtime.flight_log import FlightLog
 from gateseg.runtime.links.base import Link
 from gateseg.runtime.links.drone import Drone
-from gateseg.runtime.links.opening import open_link
+from gateseg.runtime.links.opening import link_kind, open_link
 from gateseg.runtime.links.ports import open_mavlink_port
 from gateseg.runtime.live import open_source, public_name
 from gateseg.runtime.model import LoadedModel
@@ -85,31 +85,37 @@ def navigate(
     goal_deg: float | None,
     plan: Plan,
     overwrite: bool = False,
+    max_yaw_rate_deg: float | None = None,
 ) -> dict[str, Any]:
     """Fly a hallway model likewise, toward a direction this far to the left of the heading at which it engages."""
     from gateseg.runtime.course import Course
-    from gateseg.runtime.navigator import SPEED, Navigator
+    from gateseg.runtime.navigator import MAX_YAW_RATE_DEG, SPEED, Navigator
 
     if not plan.video:
         raise InputError("a hallway model flies by pictures. Give --video.")
     if goal_deg is not None and not abs(goal_deg) <= 360:
         raise InputError(f"--goal must be from -360 to 360 degrees, not {goal_deg:g}.")
+    real = bool(plan.link and link_kind(plan.link, velocities=True).real)
+    if real:
+        _require_for_link({"--camera": camera, "--drone": plan.drone})
     drone = Drone.load(plan.drone) if plan.drone else Drone(camera_tilt_deg=0)
-    real = (plan.link or "").startswith("mavlink:")
     speed = SPEED if speed is None else speed
-    navigator = Navigator(model, camera, speed, drone.camera_tilt_deg, RATE_HZ, stretch=not real)
+    yaw_limit = MAX_YAW_RATE_DEG if max_yaw_rate_deg is None else max_yaw_rate_deg
+    navigator = Navigator(
+        model, camera, speed, drone.camera_tilt_deg, RATE_HZ, stretch=not real, max_yaw_rate_deg=yaw_limit
+    )
 
     def course(link: Link) -> Course:
         if not camera:
             log.warning("Without --camera, frames are taken to show just what the model's own camera would.")
-        if real and not plan.drone:
-            log.warning("Without --drone, the camera is taken to be level.")
         if goal_deg is not None and link.heading is None:
             log.warning("No autopilot gives a heading, so the goal stays at one place in the picture.")
         return Course(navigator, link, None if goal_deg is None else math.radians(goal_deg))
 
     limits = replace(plan.limits, no_gate=math.inf, still=min(STILL_METRES / speed, MOST_STILL_SECONDS))
-    crew = Crew(model, navigator.see, course, drone, {"speed": speed, "goal_deg": goal_deg})
+    crew = Crew(
+        model, navigator.see, course, drone, {"speed": speed, "goal_deg": goal_deg, "max_yaw_rate_deg": yaw_limit}
+    )
     return _fly(crew, replace(plan, limits=limits), overwrite)
 
 
@@ -150,9 +156,9 @@ def check_drone(pilot: Pilot, plan: Plan) -> Drone | None:
                 f"{policy}: a bundled policy flies an assumed drone, and is for simulation. For --link, train one "
                 "with `gateseg policy train --airframe FILE --camera FILE`."
             )
-        given = {"--drone": plan.drone, "--airframe": plan.airframe, "--camera": pilot.detector.camera or plan.mocap}
-        if missing := [option for option, value in given.items() if not value]:
-            raise InputError(f"--link needs to know the drone. Add {', '.join(missing)}: see docs/flying.md.")
+        _require_for_link(
+            {"--drone": plan.drone, "--airframe": plan.airframe, "--camera": pilot.detector.camera or plan.mocap}
+        )
     if plan.airframe:
         record = Airframe.load(plan.airframe).record()
         if differing := [key for key, value in record.items() if race["airframe"].get(key) != value]:
@@ -170,6 +176,11 @@ def check_drone(pilot: Pilot, plan: Plan) -> Drone | None:
             f"{drone.camera_tilt_deg:g}. Move the camera, or train for its tilt."
         )
     return drone
+
+
+def _require_for_link(given: dict[str, Any]) -> None:
+    if missing := [option for option, value in given.items() if not value]:
+        raise InputError(f"--link needs to know the drone. Add {', '.join(missing)}: see docs/flying.md.")
 
 
 def _observer(policy: Policy) -> Callable[[Any], np.ndarray]:

@@ -61,6 +61,7 @@ class Flight:
         self.failsafes: list[str] = []
         self.frames = self.steps = self.flown = 0
         self._timings: deque[tuple[float, float]] = deque(maxlen=_KEPT_STEPS)
+        self._lags: deque[float] = deque(maxlen=_KEPT_STEPS)
         self._events: queue.SimpleQueue[Sight | Step | Exception] = queue.SimpleQueue()
         self._sight: Sight | None = None
         self._done = Event()
@@ -166,6 +167,9 @@ class Flight:
             self.steps, self.flown = self.steps + 1, self.flown + (state == FLYING)
             self._timings.append((now, age))
             self.log.add("/command", now, vars(event.command) | {"state": state})
+            if (lag := self.failsafe.link.lag) is not None:
+                self._lags.append(lag)
+                self.log.add("/link", now, {"ack_ms": round(1e3 * lag, 3)})
             stages = {"detector": event.sight.seconds, "policy": event.seconds, "send": now - event.time}
             self.log.add(
                 "/timing", now, {f"{k}_ms": round(1e3 * v, 3) for k, v in (stages | {"frame_age": age}).items()}
@@ -186,15 +190,20 @@ class Flight:
 
     def _summary(self, ending: str) -> dict[str, Any]:
         times, ages = np.reshape(self._timings, (-1, 2)).T
-        p50, p99 = np.percentile(1e3 * ages, [50, 99]).round(1).tolist() if self.steps else (None, None)
         return {
             "frames": self.frames,
             "steps": self.steps,
             "steps_flown": self.flown,
             "rate_hz": round((len(times) - 1) / float(np.ptp(times)), 1) if self.steps > 1 else None,
-            "frame_age_ms": {"p50": p50, "p99": p99},
+            "frame_age_ms": _percentiles(ages),
+            "ack_ms": _percentiles(np.array(self._lags)),
             "failsafes": self.failsafes,
             "ending": ending,
             "log": str(self.log.path),
             "log_dropped": self.log.dropped,
         }
+
+
+def _percentiles(seconds: np.ndarray) -> dict[str, float | None]:
+    p50, p99 = np.percentile(1e3 * seconds, [50, 99]).round(1).tolist() if len(seconds) else (None, None)
+    return {"p50": p50, "p99": p99}

@@ -31,6 +31,7 @@ _TOPICS: dict[str, tuple[str, dict[str, Any]]] = {
         },
     ),
     "/timing": ("gateseg.Timing", dict.fromkeys(["detector_ms", "policy_ms", "send_ms", "frame_age_ms"], _NUMBER)),
+    "/link": ("gateseg.Link", {"ack_ms": _NUMBER}),
     "/state": ("gateseg.State", {"state": _TEXT, "reason": _TEXT}),
 }
 _VECTOR = {"type": "array", "items": _NUMBER}

@@ -17,6 +17,7 @@ from gateseg.runtime.pairing import camera_of, check_shape, level_view
 from gateseg.runtime.steering import Steering
 
 SPEED, MOST_SPEED = 0.3, 2.0
+MAX_YAW_RATE_DEG = 60.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Velocity:
 
 
 class Navigator:
-    """A hallway model and its steering. It flies at one speed, and turns to face the way that it goes."""
+    """A hallway model and its steering. It turns to face the way that it goes, and slows down only to turn."""
 
     def __init__(
         self,
@@ -41,16 +42,20 @@ class Navigator:
         rate_hz: float = 30.0,
         stretch: bool = False,
         threads: int | None = None,
+        max_yaw_rate_deg: float = MAX_YAW_RATE_DEG,
     ) -> None:
         """Load a model file or a bundled name, for a caller that steps `rate_hz` times a second at `speed` m/s.
 
         Frames from a `camera` that is tilted up by `tilt_deg` are reprojected to the model's level camera, whose view
         they must cover. Without one they are taken to be from the model's, and must have its shape unless `stretch`.
+        A turn that would pass `max_yaw_rate_deg` a second is flown more slowly, along the same path.
         """
         if not 0 < speed <= MOST_SPEED:
             raise InputError(f"the speed must be above 0 and at most {MOST_SPEED:g} m/s, not {speed}.")
         if not speed / STEP <= rate_hz < math.inf:  # any slower, and it would turn past the way that it chose
             raise InputError(f"at {speed:g} m/s, rate_hz must be {speed / STEP:g} or more, not {rate_hz}.")
+        if not max_yaw_rate_deg > 0:
+            raise InputError(f"the yaw rate's limit must be above 0 degrees a second, not {max_yaw_rate_deg}.")
         if not abs(tilt_deg) <= 90:
             raise InputError(f"the camera's tilt must be from -90 to 90 degrees, not {tilt_deg}.")
         self.model = model_for(HALLWAY, model, threads)
@@ -64,17 +69,20 @@ class Navigator:
             raise InputError(f"{self.model.path}: its output is not finite. {fix}")
         self.camera = Camera.load(camera) if isinstance(camera, str | Path) else camera
         self.speed, self.rate_hz, self.stretch = speed, rate_hz, stretch
+        self.max_yaw_rate = math.radians(max_yaw_rate_deg)
         self.view = camera_of(self.model.info.camera)
         """The camera that the maps are of."""
         self.frame_size = (self.camera or self.view).size
         self._reprojection = level_view(self.camera or self.view, tilt_deg, self.view, self.model)
         self._steering = Steering(bin_directions(self.view))
+        self.reset()
         self.step(np.zeros((*self.frame_size[::-1], 3), np.uint8))  # nothing is left to be worked out in flight
         self.reset()
 
     def reset(self) -> None:
         """Forget the flight so far."""
         self._steering.reset()
+        self._last_speed = self.speed
 
     def step(self, rgb: np.ndarray, goal: ArrayLike | None = None) -> Velocity:
         """Steer by an RGB uint8 frame, (H, W, 3). Output that is not finite raises `FloatingPointError`.
@@ -106,8 +114,10 @@ class Navigator:
     def act(self, maps: np.ndarray, goal: ArrayLike | None = None) -> Velocity:
         """Steer by maps as `see` gives them."""
         heading = None if goal is None else _unit(goal)
-        direction = self._finite(self._steering.choose(self._finite(maps), heading, self.speed / self.rate_hz))
-        return Velocity(self.speed * direction, math.atan2(direction[1], direction[0]) * self.speed / STEP)
+        direction = self._finite(self._steering.choose(self._finite(maps), heading, self._last_speed / self.rate_hz))
+        curvature = math.atan2(direction[1], direction[0]) / STEP
+        speed = self._last_speed = min(self.speed, self.max_yaw_rate / abs(curvature)) if curvature else self.speed
+        return Velocity(speed * direction, curvature * speed)
 
     def _finite(self, output: np.ndarray) -> np.ndarray:
         if not math.isfinite(output.sum()):  # the best of some NaNs would pass for a direction

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -46,7 +47,8 @@ class Pilot:
         self._reprojection = match_cameras(camera, size_of(self.detector.model.run_blank()), self.detector, self.policy)
         self._scale = np.transpose(command_scale(race["airframe"])).tolist()
         self.reset()
-        self._run(np.zeros((MASK_SIDE, MASK_SIDE), np.uint8))  # its first run is its slowest
+        with suppress(FloatingPointError):  # which the first real step will raise
+            self.step(np.zeros((*self.frame_size[::-1], 3), np.uint8))  # each stage's first run is its slowest
         self.reset()
 
     def reset(self) -> None:

@@ -31,17 +31,30 @@ def degrees(command):
 def test_a_bin_becomes_a_velocity_through_it_and_a_turn_toward_it(colour_model, greedy):
     maps = np.zeros((4, 41, 41), np.float32)
     maps[0, 10, 5] = 1
-    command = Navigator(colour_model, speed=0.5, rate_hz=25).act(maps, (0, 3, 4))
+    command = Navigator(colour_model, speed=0.5, rate_hz=25, max_yaw_rate_deg=360).act(maps, (0, 3, 4))
     ray = np.array([1, 30 / 41, 0.75 * 20 / 41])  # 15 bins left and 10 up, of 41 that span 2 by 1.5
     assert command.velocity == pytest.approx(0.5 * ray / np.linalg.norm(ray))
     assert command.yaw_rate == pytest.approx(math.atan(30 / 41) * 0.5 / 0.2)
     assert greedy[-1][0] == pytest.approx([0, 0.6, 0.8]) and greedy[-1][1] == pytest.approx(0.02)
 
 
+def test_a_turn_past_the_yaw_limit_keeps_its_path_at_a_lower_speed(colour_model, greedy):
+    maps = np.zeros((4, 41, 41), np.float32)
+    maps[0, 20, 35] = 1
+    navigator, bearing = Navigator(colour_model, speed=2, rate_hz=50), -math.atan(30 / 41)
+    command = navigator.act(maps)
+    speed = math.radians(60) * 0.2 / -bearing
+    assert command.yaw_rate == pytest.approx(-math.radians(60))
+    assert command.velocity == pytest.approx([speed * math.cos(bearing), speed * math.sin(bearing), 0], abs=1e-6)
+    maps[0, 20, 20] = 2
+    assert navigator.act(maps).velocity == pytest.approx([2, 0, 0], abs=1e-6)
+    assert greedy[-1][1] == pytest.approx(speed / 50)
+
+
 def test_it_steers_for_the_open_side(colour_model):
     frame = BLACK.copy()
     frame[:, 400:] = 230
-    command = Navigator(colour_model).step(frame)
+    command = Navigator(colour_model, max_yaw_rate_deg=360).step(frame)
     assert command.velocity[1] < 0 and command.yaw_rate < 0 and np.linalg.norm(command.velocity) == pytest.approx(0.3)
 
 

@@ -7,41 +7,25 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from gateseg.core.config import Settings, Share, read_yaml, repeated, validate
+from gateseg.core.config import Settings, Share, base_folder, read_yaml, validate
 from gateseg.core.errors import InputError
+from gateseg.runtime.links.betaflight import Config, parse_config, read_config
+from gateseg.runtime.links.sticks import Sticks
 from gateseg.runtime.policy import GRAVITY
 
-Degrees = Annotated[float, Field(ge=10, le=1998)]
-_STICKS = np.linspace(0, 1, 1001)
-# Betaflight takes a throttle under `min_check`, 5% by default, with full yaw as the gesture that arms.
-LEAST_STICK_THROTTLE = 0.06
 IDLE_MARGIN = 3.0  # m/s²: the map's first thrust is the least that is ever sent
 
 
-class Rates(Settings):
-    """Betaflight's "Actual" rates for roll, pitch and yaw, as its Configurator shows them."""
-
-    center: Annotated[tuple[Degrees, Degrees, Degrees], repeated(3)]
-    max: Annotated[tuple[Degrees, Degrees, Degrees], repeated(3)]
-    expo: Annotated[tuple[Share, Share, Share], repeated(3)]
-
-    @cached_property
-    def curves(self) -> list[np.ndarray]:
-        """Each axis's rad/s, from a centred stick to a full one."""
-        x = _STICKS
-        return [
-            np.radians(center * x + max(0, most - center) * x * (expo * x**5 + (1 - expo) * x))
-            for center, most, expo in zip(self.center, self.max, self.expo, strict=True)
-        ]
-
-    def sticks(self, rates: np.ndarray) -> list[float]:
-        """Return the deflections, -1 to 1, that give these rates in rad/s."""
-        return [
-            math.copysign(np.interp(abs(rate), curve, _STICKS), rate)
-            for rate, curve in zip(rates, self.curves, strict=True)
-        ]
+def _read_diff(value: Any, info: ValidationInfo) -> Any:
+    if value is None or isinstance(value, Config):
+        return value
+    if not isinstance(value, str | Path):
+        raise ValueError("give the name of the file that holds Betaflight's `diff all`")
+    if "\n" in str(value):
+        return parse_config(str(value), "the drone file's `diff all`")
+    return read_config(base_folder(info) / Path(value).expanduser())
 
 
 class Drone(Settings):
@@ -50,16 +34,23 @@ class Drone(Settings):
     thrust_map: Annotated[list[tuple[Share, Annotated[float, Field(ge=0)]]], Field(min_length=2)] | None = None
     """Pairs of throttle, 0 to 1, and the thrust over the drone's mass that it gives, in m/s². Only racing needs it."""
     camera_tilt_deg: Annotated[float, Field(ge=-90, le=90)]
-    rates: Rates | None = None
+    betaflight: Annotated[Config | None, BeforeValidator(_read_diff)] = None
+    """Its `diff all`: a file's name, or the text itself."""
+    rates: Any = None
+    """Links to Betaflight refuse it, since they read the rates from `betaflight`. Others have no use for it."""
+    accept_held_commands: bool = False
+    """Fly although the last command would be held for long, if this computer or its cable failed."""
     safe_thrust: Annotated[float, Field(ge=0, le=GRAVITY)] = 8.0
     """Betaflight's in the safe state, in m/s². It is under a hover's because centred sticks do not level the drone."""
     link_timeout: Annotated[float, Field(gt=0, le=60)] = 0.25
     """Seconds of silence from the flight controller that count as a lost link."""
+    ack_timeout: Annotated[float, Field(ge=0.02, le=60)] = 0.04
+    """Seconds for which an MSP command may go unacknowledged. The median may be half of this."""
 
     @classmethod
     def load(cls, path: Path) -> "Drone":
         """Read a drone file. None is bundled, since a thrust map has to be measured."""
-        return validate(cls, read_yaml(path), path)
+        return validate(cls, read_yaml(path), path, path.parent)
 
     @model_validator(mode="after")
     def _check_map(self) -> "Drone":
@@ -91,23 +82,40 @@ class Drone(Settings):
                 f"{path}: thrust_map starts at {self.thrust_map[0][1]:g} m/s², and the policy may ask for as little as "
                 f"{idle:.1f}. Add a pair near idle."
             )
-        wanted = airframe["max_body_rates"]
-        if self.rates and any(curve[-1] < rate for curve, rate in zip(self.rates.curves, wanted, strict=True)):
+        if self.betaflight:
+            self._check_sticks(airframe, idle)
+
+    def _check_sticks(self, airframe: Mapping[str, Any], idle: float) -> None:
+        assert self.thrust_map
+        sticks, wanted = self.sticks, airframe["max_body_rates"]
+        if any(most < rate for most, rate in zip(sticks.most_rates, wanted, strict=True)):
             raise InputError(
-                f"{path}: the policy may ask for {[math.ceil(math.degrees(rate)) for rate in wanted]} deg/s. "
-                "Raise rates.max to that, here and in Betaflight."
+                f"{sticks.config.source}: the policy may ask for {[math.ceil(math.degrees(rate)) for rate in wanted]} "
+                f"deg/s, and rateprofile {sticks.config.rateprofile} reaches "
+                f"{[round(math.degrees(rate)) for rate in sticks.most_rates]}. Raise its rates and rate limits, "
+                "centre mid_rc and rxrange, and save `diff all` again."
             )
+        least, most = np.interp(sticks.throttle_span, *np.transpose(self.thrust_map))
+        if most < airframe["max_thrust_command"] or least > idle + IDLE_MARGIN:
+            raise InputError(
+                f"{sticks.config.source}: the throttle stick gives {least:.1f} to {most:.1f} m/s², and the policy may "
+                f"ask for {idle:.1f} to {airframe['max_thrust_command']:g}. Check throttle_limit_percent, the throttle "
+                "curve and rxrange, and save `diff all` again."
+            )
+
+    def check_hold(self, problem: str) -> None:
+        """Refuse firmware that holds the last command, unless the drone file accepts that."""
+        if not self.accept_held_commands:
+            raise InputError(f"{problem}, or accept that risk with `accept_held_commands: true` in the drone file.")
+
+    @cached_property
+    def sticks(self) -> Sticks:
+        """Betaflight's."""
+        assert self.betaflight
+        return Sticks(self.betaflight)
 
     def throttle(self, thrust: float) -> float:
         """Return the throttle, within the map's ends, for a thrust in m/s²."""
         assert self.thrust_map
         throttles, thrusts = zip(*self.thrust_map, strict=True)
         return float(np.interp(thrust, thrusts, throttles))
-
-    def channels(self, thrust: float, body_rates: np.ndarray) -> list[float]:
-        """Return Betaflight's roll, pitch, throttle and yaw channels, in microseconds."""
-        assert self.rates
-        # High is roll right, nose down and yaw right. Only the last is negative in forward-left-up axes.
-        roll, pitch, yaw = self.rates.sticks(body_rates)
-        throttle = max(self.throttle(thrust), LEAST_STICK_THROTTLE)
-        return [1500 + 500 * roll, 1500 + 500 * pitch, 1000 + 1000 * throttle, 1500 - 500 * yaw]

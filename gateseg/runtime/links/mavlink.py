@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gateseg.core.errors import InputError
 from gateseg.core.extras import require
-from gateseg.runtime.links.base import ANSWER_SECONDS, LOST, NEUTRAL_SECONDS, Link
+from gateseg.runtime.links.base import ANSWER_SECONDS, LONGEST_HOLD, LOST, NEUTRAL_SECONDS, Link
 from gateseg.runtime.links.drone import Drone
-from gateseg.runtime.links.ports import Port
+from gateseg.runtime.links.ports import Port, open_mavlink_port
 from gateseg.runtime.pilot import Command
 from gateseg.runtime.policy import GRAVITY
 
@@ -26,7 +26,14 @@ USE_RATES, USE_ATTITUDE = 128, 7  # each masks out the other
 OFFBOARD, GUIDED, GUIDED_NO_GPS, THRUST_AS_THRUST = 6, 4, 20, 8
 BODY_NED = 8  # the one body frame that PX4 takes. Both autopilots turn a velocity in it by the heading alone
 USE_VELOCITY_AND_YAW_RATE = 0b0101_1100_0111  # masks out the yaw, the acceleration and the position
-LONGEST_TIMEOUT = 0.5  # for which a killed process's last command may be flown
+
+
+class Rule(NamedTuple):
+    """What one of the autopilot's parameters has to be."""
+
+    name: str
+    holds: Callable[[float], bool]
+    otherwise: str
 
 
 def open_codec(port: Port) -> Any:
@@ -39,7 +46,8 @@ def open_codec(port: Port) -> Any:
 class AutopilotLink(Link):
     """Its safe state stands by and then goes silent, which leaves the drone to the autopilot's own failsafe."""
 
-    automatic = False
+    real, automatic = True, False
+    open_port = staticmethod(open_mavlink_port)
     guided: tuple[int, ...] = (GUIDED,)
     """ArduPilot's modes that follow this link's setpoints."""
 
@@ -48,27 +56,40 @@ class AutopilotLink(Link):
         self._target: tuple[int, int] | None = None
         self._parameters: dict[str, float] = {}
         self._started = time.monotonic()
-        self._heard = self._beat = self._asked = -math.inf
+        self._rules: list[Rule] = []
+        self._heard = self._heard_beat = self._beat = self._asked = -math.inf
         self._px4 = self._armed = self._streaming = False
         self._connect()
 
     def _connect(self) -> None:
-        """Find the autopilot, and refuse one that would be slow to notice silence."""
+        """Find the autopilot, and refuse one whose parameters break a rule."""
         self._await("heartbeat from a PX4 or ArduPilot multirotor", lambda: self._target is not None, lambda: None)
         assert self._target
         self.codec.srcSystem = self._target[0]
-        timeout = "COM_OF_LOSS_T" if self._px4 else "GUID_TIMEOUT"
-        if not self._parameter(timeout) <= LONGEST_TIMEOUT:
-            raise InputError(
-                f"{self.port.name}: {timeout} is {self._parameters[timeout]:g} s, for which the drone would fly on if "
-                f"this computer failed. Set it to 0.2, or at most {LONGEST_TIMEOUT}."
-            )
-        self._check_settings()
+        self._rules = self._list_rules()
+        for rule in self._rules:
+            self._await_parameter(rule.name)
+        if broken := self._broken_rules():
+            raise InputError(f"{self.port.name}: {broken}.")
         self._ask_for_reports()
         self._await("ATTITUDE message", lambda: self.heading is not None, self._ask_for_reports)
 
-    def _check_settings(self) -> None:
-        """Refuse an autopilot that would misread this link's setpoints."""
+    def _list_rules(self) -> list[Rule]:
+        return [
+            Rule(
+                "COM_OF_LOSS_T" if self._px4 else "GUID_TIMEOUT",
+                lambda seconds: seconds <= LONGEST_HOLD,
+                f"the seconds of flying on if this computer failed. Set it to 0.2, or at most {LONGEST_HOLD}",
+            )
+        ]
+
+    def _broken_rules(self) -> str:
+        values = self._parameters
+        return ". ".join(
+            f"{name} is {values[name]:g}, {otherwise}"
+            for name, holds, otherwise in self._rules
+            if name in values and not holds(values[name])
+        )
 
     def _await(self, what: str, arrived: Callable[[], bool], ask: Callable[[], object]) -> None:
         start, asked = time.monotonic(), -math.inf
@@ -85,12 +106,11 @@ class AutopilotLink(Link):
             self.poll(now)
             time.sleep(0.002)
 
-    def _parameter(self, name: str) -> float:
-        def ask() -> None:
-            self.codec.param_request_read_send(*self._target or (), name.encode(), -1)
+    def _await_parameter(self, name: str) -> None:
+        self._await(f"value of {name}", lambda: name in self._parameters, lambda: self._ask_for_parameter(name))
 
-        self._await(f"value of {name}", lambda: name in self._parameters, ask)
-        return self._parameters[name]
+    def _ask_for_parameter(self, name: str) -> None:
+        self.codec.param_request_read_send(*self._target or (), name.encode(), -1)
 
     def _ask_for_reports(self) -> None:
         """At the usual one heartbeat a second, the pilot's switch would be seen late."""
@@ -106,12 +126,21 @@ class AutopilotLink(Link):
         if now - self._beat >= 1:
             self._beat = now
             self.codec.heartbeat_send(ONBOARD_CONTROLLER, NO_AUTOPILOT, 0, 0, ACTIVE)
+            for rule in self._rules:  # a ground station may change them, and a restart may
+                self._ask_for_parameter(rule.name)
+            if self._rules and self._silence(now):  # a restart also forgets the intervals
+                self._ask_for_reports()
         if self._px4 and now - self._asked >= REPORT_SECONDS:  # it refuses another interval for its heartbeat
             self._asked = now
             self._command(REQUEST_MESSAGE, HEARTBEAT)
+        return self._silence(now) or self._broken_rules() or (None if self._armed else "the drone is not armed")
+
+    def _silence(self, now: float) -> str | None:
         if now - self._heard > self.drone.link_timeout:
             return LOST
-        return None if self._armed else "the drone is not armed"
+        if now - self._heard_beat > self.drone.link_timeout:  # only they tell of the mode and of arming
+            return "the flight controller's heartbeats have stopped"
+        return None
 
     def _read(self, message: Any, now: float) -> None:
         kind, sender = message.get_type(), (message.get_srcSystem(), message.get_srcComponent())
@@ -121,7 +150,7 @@ class AutopilotLink(Link):
             return
         if kind == "HEARTBEAT":
             self._px4, self._armed = message.autopilot == PX4, bool(message.base_mode & ARMED)
-            mode = message.custom_mode
+            mode, self._heard_beat = message.custom_mode, now
             self.switch = mode >> 16 & 0xFF == OFFBOARD if self._px4 else mode in self.guided
         elif kind == "ATTITUDE" and math.isfinite(message.yaw):
             self.heading, self._heard = -message.yaw, now
@@ -144,9 +173,20 @@ class MavlinkLink(AutopilotLink):
 
     guided = GUIDED, GUIDED_NO_GPS
 
-    def _check_settings(self) -> None:
-        if not self._px4 and not int(self._parameter("GUID_OPTIONS")) & THRUST_AS_THRUST:
-            raise InputError(f"{self.port.name}: ArduPilot would take thrust for a climb rate. Add 8 to GUID_OPTIONS.")
+    def _list_rules(self) -> list[Rule]:
+        ardupilot = [
+            Rule(
+                "GUID_OPTIONS",
+                lambda bits: bool(int(bits) & THRUST_AS_THRUST),
+                "so ArduPilot would take thrust for a climb rate. Add 8 to it",
+            ),
+            Rule(
+                "ATC_ANGLE_BOOST",
+                lambda on: not on,
+                "so ArduPilot would raise the thrust as the drone tilts. Set it to 0",
+            ),
+        ]
+        return super()._list_rules() + ([] if self._px4 else ardupilot)
 
     def standby(self) -> None:
         # PX4 enters Offboard only while setpoints are coming. Disarmed they ask for no thrust, lest it arm into them.
@@ -180,20 +220,20 @@ class VelocityLink(AutopilotLink):
 class _Bench(AutopilotLink):
     """The same messages for a plain listener. Autopilots ignore them, since they are addressed to a ground station."""
 
-    automatic = True
+    real, automatic = False, True
 
     def _connect(self) -> None:
-        self._target, self._armed, self._real = GROUND_STATION, True, False
+        self._target, self._armed, self._autopilot_heard = GROUND_STATION, True, False
 
     def _read(self, message: Any, now: float) -> None:
-        self._real |= message.get_type() == "HEARTBEAT" and message.autopilot != NO_AUTOPILOT
+        self._autopilot_heard |= message.get_type() == "HEARTBEAT" and message.autopilot != NO_AUTOPILOT
 
     def poll(self, now: float) -> str | None:
         super().poll(now)
-        return "an autopilot is on the bench link" if self._real else None
+        return "an autopilot is on the bench link" if self._autopilot_heard else None
 
     def _set_target(self, send: Callable[..., None], *fields: Any) -> None:
-        if not self._real:
+        if not self._autopilot_heard:
             super()._set_target(send, *fields)
 
 

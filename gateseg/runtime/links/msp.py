@@ -1,126 +1,141 @@
 """Betaflight's MSP override, which the pilot's receiver switches on and off."""
 
+import math
+import statistics
 import struct
 import time
-from collections.abc import Iterator
-from functools import reduce
-from operator import xor
+from collections import deque
 
-import numpy as np
-
-from gateseg.core.errors import InputError
-from gateseg.runtime.links.base import ANSWER_SECONDS, LOST, Link
-from gateseg.runtime.links.drone import Drone, Rates
-from gateseg.runtime.links.ports import Port
+from gateseg.runtime.links.base import LOST, NEUTRAL_SECONDS
+from gateseg.runtime.links.drone import Drone
+from gateseg.runtime.links.msp_checks import (
+    BOX_IDS,
+    FASTER,
+    RC_TUNING,
+    SET_RAW_RC,
+    STATUS,
+    check_config,
+    check_controller,
+    holds_last_command,
+)
+from gateseg.runtime.links.msp_wire import Wire
+from gateseg.runtime.links.ports import Port, SerialPort
+from gateseg.runtime.links.stick_link import StickLink
+from gateseg.runtime.links.sticks import ARM, NOT_ACRO, OVERRIDE
 from gateseg.runtime.pilot import Command
-from gateseg.runtime.policy import GRAVITY
 
-MODE_RANGES, FEATURES, RX_MAP, STATUS, RC_TUNING, BOX_IDS, DEADBAND, SET_RAW_RC = 34, 36, 64, 101, 111, 119, 125, 200
-RX_MSP, ACTUAL_RATES, AETR = 1 << 14, 3, bytes([0, 1, 3, 2])
-ARM, OVERRIDE = 0, 50  # modes, by their permanent ids
-NOT_ACRO = {
-    1: "ANGLE",
-    2: "HORIZON",
-    3: "ALTHOLD",
-    6: "HEADFREE",
-    11: "POS HOLD",
-    27: "FAILSAFE",
-    30: "FPV ANGLE MIX",
-    46: "GPS RESCUE",
-    47: "ACRO TRAINER",
-}
+MOST_UNANSWERED = 2  # commands. A newer one waits here, where the next can replace it
+# A query follows every second command at 50 Hz, in the tick that is free: 75 frames of the 100 served by default.
+QUERY_SECONDS, IDLE_QUERY_SECONDS = 0.03, 0.06
+TUNING_EVERY = 25  # queries
+RECENT_LAGS = 25
+RECOVERY_SECONDS = 2.0  # for the backlog of a flight controller that stalled to clear
+RESTART_SECONDS = 1.0  # of silence, in which it could have restarted
+LATE = f"Betaflight's acknowledgements are late or it is silent: check the cable, and try {FASTER}"
 
 
-def request(code: int, payload: bytes = b"") -> bytes:
-    """Return a version 1 frame."""
-    body = bytes([len(payload), code]) + payload
-    return b"$M<" + body + bytes([reduce(xor, body)])
-
-
-def take_replies(buffer: bytearray) -> Iterator[tuple[int, bytes]]:
-    """Remove the whole replies from a buffer, and yield the code and payload of each. Noise is dropped."""
-    while (start := buffer.find(b"$M>")) >= 0:
-        del buffer[:start]
-        if len(buffer) < 6 or len(buffer) < 6 + buffer[3]:
-            return
-        body = bytes(buffer[3 : 6 + buffer[3]])
-        sound = not reduce(xor, body)
-        del buffer[: 3 + len(body) * sound]
-        if sound:
-            yield body[1], body[2:-1]
-    del buffer[:-2]
-
-
-def _has_rates(tuning: bytes, rates: Rates) -> bool:
-    if len(tuning) < 23 or tuning[22] != ACTUAL_RATES:
-        return False
-    found = [tuning[index] for index in (0, 12, 11, 2, 3, 4, 1, 13, 10)]
-    wanted = [*np.divide(rates.center, 10), *np.divide(rates.max, 10), *np.multiply(rates.expo, 100)]
-    return np.allclose(found, wanted) and all(np.array(struct.unpack_from("<3H", tuning, 16)) >= rates.max)
-
-
-class MspLink(Link):
-    """Betaflight may hold the last channels for ever, so the safe state keeps sending."""
-
-    automatic = False
+class MspLink(StickLink):
+    """Never writes more than Betaflight is answering, so that the safe state does not wait behind old commands."""
 
     def __init__(self, port: Port, drone: Drone) -> None:
         """Refuse a flight controller on which the pilot could not cancel, or the sticks would mean something else."""
-        self.port, self.drone, self._buffer = port, drone, bytearray()
-        assert drone.rates
-        self._modes = self._ask(BOX_IDS, b"\0") + self._ask(BOX_IDS, b"\1")  # 32 to a page
-        ranges = self._ask(MODE_RANGES)
-        on_switches = {mode for mode, low, high in zip(ranges[::4], ranges[2::4], ranges[3::4]) if low < high}  # noqa: B905
-        needs = {
-            "a real receiver: turn feature RX_MSP off": not int.from_bytes(self._ask(FEATURES), "little") & RX_MSP,
-            "`set msp_override_channels_mask = 15`": OVERRIDE in self._modes,
-            "ARM and MSP OVERRIDE each on a switch, in the Modes tab": {ARM, OVERRIDE} <= on_switches,
-            "`map AETR1234`": self._ask(RX_MAP).startswith(AETR),
-            "`set deadband = 0` and `set yaw_deadband = 0`": not any(self._ask(DEADBAND)[:2]),
-            "the drone file's rates, as Actual rates with no lower limit": _has_rates(
-                self._ask(RC_TUNING), drone.rates
-            ),
-        }
-        if missing := [need for need, met in needs.items() if not met]:
-            raise InputError(f"{port.name}: Betaflight needs {'; '.join(missing)}.")
-        self._read_status(self._ask(STATUS), time.monotonic())
+        super().__init__(port, drone)
+        config, self._wire = self.sticks.config, Wire(port)
+        check_config(config)
+        self._holds = holds_last_command(config)
+        if self._holds:
+            drone.check_hold(
+                f"{config.source}: Betaflight {config.release} flies the last command for ever when frames stop. "
+                "Update it to 2026.6 or later"
+            )
+        self._modes = self._wire.ask(BOX_IDS, b"\0") + self._wire.ask(BOX_IDS, b"\1")  # 32 to a page
+        self._read_status(status := self._wire.ask(STATUS))
+        check_controller(self._wire, config, self._modes, status, ARM in self._active)
+        self._tuning = self._latest_tuning = self._wire.ask(RC_TUNING)
+        self._read_status(self._wire.ask(STATUS))
+        self._now = self._wire.heard = self._status_time = time.monotonic()
+        self._queried = self._late = -math.inf
+        self._waiting: tuple[bytes, float] | None = None
+        self._lags: deque[float] = deque(maxlen=RECENT_LAGS)
+        self._queries = 0
+        self._streaming = self._in_safe_state = self._urgent = self._restarted = False
 
-    def _ask(self, code: int, payload: bytes = b"") -> bytes:
-        self.port.write(request(code, payload))
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while time.monotonic() < deadline:
-            if (reply := self._replies().get(code)) is not None:
-                return reply
-            time.sleep(0.002)
-        raise InputError(
-            f"{self.port.name}: Betaflight does not answer. Check the baud rate, and that MSP is on there."
-        )
+    @staticmethod
+    def open_port(address: str) -> Port:
+        return SerialPort(address, 115_200)
 
-    def _replies(self) -> dict[int, bytes]:
-        self._buffer += self.port.read()
-        return dict(take_replies(self._buffer))
-
-    def _read_status(self, status: bytes, now: float) -> None:
+    def _read_status(self, status: bytes) -> None:
         bits = int.from_bytes(status[6:10] + status[16 : 16 + sum(status[15:16]) % 16], "little")
         self._active = {mode for index, mode in enumerate(self._modes) if bits >> index & 1}
-        self.switch, self._heard = OVERRIDE in self._active, now
+        self.switch, self._profiles = OVERRIDE in self._active, tuple(status[10:15:4])
 
     def poll(self, now: float) -> str | None:
-        if status := self._replies().get(STATUS):
-            self._read_status(status, now)
-        if now - self._heard > self.drone.link_timeout:
+        wire, first, self._now = self._wire, self._queried == -math.inf, now
+        if first:  # nothing was asked while the rest of the flight was being put together
+            wire.heard = self._status_time = now
+        for sent, reply in wire.read(now):
+            if sent.code == STATUS:
+                self._read_status(reply)
+                self._status_time = now
+            elif sent.code == RC_TUNING:
+                self._latest_tuning = reply
+            else:
+                self.lag = now - sent.time
+                self._lags.append(self.lag)
+        if self._is_late(now):
+            self._late = now
+        self._restarted |= bool(wire.unanswered) and now - wire.heard > max(RESTART_SECONDS, self.drone.link_timeout)
+        wire.forget_lost(now)
+        self._flush()
+        self._query(IDLE_QUERY_SECONDS)
+        return self._fault(now)
+
+    def _is_late(self, now: float) -> bool:
+        # One reply that was read late may be this process's doing, so only a missing one counts by itself.
+        oldest = next((sent.time for sent in self._wire.unanswered if sent.code == SET_RAW_RC), now)
+        usual = statistics.median(self._lags) if len(self._lags) == RECENT_LAGS else 0
+        if late := max(now - oldest, 2 * usual) > self.drone.ack_timeout:
+            self._lags.clear()
+        return late
+
+    def _fault(self, now: float) -> str | None:
+        config = self.sticks.config
+        if self._restarted:
+            return "the flight controller was silent for long enough to restart: start `fly` again, to check it"
+        if now - self._status_time > self.drone.link_timeout:
             return LOST
+        if now - self._late < RECOVERY_SECONDS:
+            return LATE
+        if self._profiles != (config.profile, config.rateprofile) or self._latest_tuning != self._tuning:
+            return "Betaflight's profile or rates are no longer those of its `diff all`"
         if ARM not in self._active:
             return "the drone is not armed"
         return next((f"{name} mode is on" for mode, name in NOT_ACRO.items() if mode in self._active), None)
 
-    def standby(self) -> None:
-        self.send(Command(GRAVITY, np.zeros(3)))
-
     def send(self, command: Command) -> None:
-        # Only the four sticks: no switch can be set from here, whatever the override's mask.
-        channels = map(round, self.drone.channels(command.thrust, command.body_rates))
-        self.port.write(request(SET_RAW_RC, struct.pack("<4H", *channels)) + request(STATUS))
+        self._streaming, self._in_safe_state = True, False
+        super().send(command)
 
     def safe(self, seconds: float) -> None:
-        self.send(Command(self.drone.safe_thrust, np.zeros(3)))
+        # Silence gives the sticks back to the pilot, unless the firmware holds them.
+        if self._holds or (self._streaming and seconds < NEUTRAL_SECONDS):
+            self._urgent, self._in_safe_state = not self._in_safe_state, True
+            self._send_safe()
+        else:
+            self._streaming, self._waiting = False, None
+
+    def _write(self, channels: list[float]) -> None:
+        self._waiting = struct.pack("<4H", *map(round, channels)), self._now
+        self._flush()
+
+    def _flush(self) -> None:
+        unanswered = sum(sent.code == SET_RAW_RC for sent in self._wire.unanswered)
+        if self._waiting and (self._urgent or unanswered < MOST_UNANSWERED):
+            self._wire.write(SET_RAW_RC, *self._waiting)
+            self._waiting, self._urgent = None, False
+            self._query(QUERY_SECONDS)
+
+    def _query(self, interval: float) -> None:
+        if self._now - self._queried >= interval and all(sent.code == SET_RAW_RC for sent in self._wire.unanswered):
+            self._queried, self._queries = self._now, self._queries + 1
+            self._wire.write(STATUS if self._queries % TUNING_EVERY else RC_TUNING, b"", self._now)

@@ -5,38 +5,49 @@ from contextlib import closing, contextmanager
 
 from gateseg.core.errors import InputError
 from gateseg.runtime.links.base import Link
-from gateseg.runtime.links.crsf import CrsfLink
 from gateseg.runtime.links.drone import Drone
-from gateseg.runtime.links.mavlink import BenchLink, BenchVelocityLink, MavlinkLink, VelocityLink
+from gateseg.runtime.links.handset import CrsfLink, SbusLink
+from gateseg.runtime.links.mavlink import AutopilotLink, BenchLink, BenchVelocityLink, MavlinkLink, VelocityLink
 from gateseg.runtime.links.msp import MspLink
-from gateseg.runtime.links.ports import SerialPort, open_mavlink_port
+from gateseg.runtime.links.stick_link import StickLink
 
-_MAVLINK = {"mavlink": MavlinkLink, "bench": BenchLink}
-_VELOCITY = {"mavlink": VelocityLink, "bench": BenchVelocityLink}
-_BETAFLIGHT = {"crsf": (CrsfLink, 420_000), "msp": (MspLink, 115_200)}
+Kind = type[AutopilotLink] | type[StickLink]
+_RACING: dict[str, Kind] = {
+    "mavlink": MavlinkLink,
+    "bench": BenchLink,
+    "msp": MspLink,
+    "sbus": SbusLink,
+    "crsf": CrsfLink,
+}
+_VELOCITY: dict[str, Kind] = {"mavlink": VelocityLink, "bench": BenchVelocityLink}
+
+
+def link_kind(url: str, velocities: bool = False) -> Kind:
+    """Return the class of the link at an address, without opening it."""
+    scheme = url.partition(":")[0]
+    if scheme not in _RACING:
+        raise InputError(
+            f"{url}: not a link. Give mavlink:udpin:HOST:PORT, mavlink:udpout:HOST:PORT, or mavlink:, msp:, sbus: or "
+            "crsf: and a serial device, as in msp:/dev/ttyACM0,115200. For a plain listener, give "
+            "bench:udpout:HOST:PORT."
+        )
+    if velocities and scheme not in _VELOCITY:
+        raise InputError(
+            f"{url}: a hallway model asks for velocities, which sticks cannot carry. "
+            "Give a mavlink: link to PX4 or ArduPilot."
+        )
+    return (_VELOCITY if velocities else _RACING)[scheme]
 
 
 @contextmanager
 def open_link(url: str, drone: Drone, velocities: bool = False) -> Iterator[Link]:
     """Open a kind of link and its port, and check what can be checked of the flight controller."""
-    scheme, _, address = url.partition(":")
-    address = address.removeprefix("//")
-    if scheme in _MAVLINK:
-        with closing(open_mavlink_port(address)) as port:
-            yield (_VELOCITY if velocities else _MAVLINK)[scheme](port, drone)
-    elif scheme in _BETAFLIGHT and velocities:
+    kind = link_kind(url, velocities)
+    if issubclass(kind, StickLink) and (drone.rates or not drone.betaflight):
         raise InputError(
-            f"{url}: a hallway model asks for velocities, which sticks cannot carry. "
-            "Give a mavlink: link to PX4 or ArduPilot."
+            f"{url}: what the sticks mean is read from Betaflight's `diff all`. Save that to a file, and name it in "
+            "the drone file as `betaflight: FILE`, with no `rates`. thrust_map's throttle is then the one after "
+            "Betaflight's curve: see docs/flying.md."
         )
-    elif scheme in _BETAFLIGHT:
-        if not drone.rates:
-            raise InputError(f"{url}: Betaflight's sticks follow a curve. Add its `rates` to the drone file.")
-        kind, baud = _BETAFLIGHT[scheme]
-        with closing(SerialPort(address, baud)) as serial:
-            yield kind(serial, drone)
-    else:
-        raise InputError(
-            f"{url}: not a link. Give mavlink:udpin:HOST:PORT, mavlink:udpout:HOST:PORT, or mavlink:, crsf: or msp: "
-            "and a serial device, as in msp:/dev/ttyACM0,115200. For a plain listener, give bench:udpout:HOST:PORT."
-        )
+    with closing(kind.open_port(url.partition(":")[2].removeprefix("//"))) as port:
+        yield kind(port, drone)

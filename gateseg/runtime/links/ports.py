@@ -30,14 +30,16 @@ class Port(Protocol):
 class SerialPort:
     """A serial port, held exclusively."""
 
-    def __init__(self, name: str, baud: int) -> None:
+    def __init__(self, name: str, baud: int, parity: str = "N", stopbits: int = 1) -> None:
         self.name = name
         device, _, speed = name.partition(",")
         if speed and not (speed.isdecimal() and int(speed) >= LEAST_BAUD):
             raise InputError(f"{name}: after the comma, give a baud rate of {LEAST_BAUD} or more.")
         try:
-            self._serial = require("serial", "flight").Serial(device, int(speed or baud), timeout=0, exclusive=True)
-        except OSError as error:
+            self._serial = require("serial", "flight").Serial(
+                device, int(speed or baud), parity=parity, stopbits=stopbits, timeout=0, exclusive=True
+            )
+        except (OSError, ValueError) as error:  # the second for a baud rate that the adapter lacks
             raise InputError(f"{device}: cannot be used ({error}). Check the cable, and that it is free.") from None
 
     def read(self) -> bytes:

@@ -59,12 +59,15 @@ def read_log(path):
 
 
 class Drill(ExitStack):
-    def __init__(self, folder, policy, kind, *options, serial=False, link_timeout=0.25, **video):
+    def __init__(
+        self, folder, policy, kind, *options, serial=False, link_timeout=0.25, cable=None, drone=None, **video
+    ):
         super().__init__()
         self.folder, self.lines = folder, []
-        (folder / "drone.yaml").write_text(yaml.safe_dump(DRONE | {"link_timeout": link_timeout}))
-        self.cable, self.video = Cable(kind, serial), Transmitter(on=False, **video)
-        self.controller, self.has_switch = self.cable.controller, kind != "crsf"
+        timeouts = {"link_timeout": link_timeout} | ({"ack_timeout": link_timeout} if link_timeout > 1 else {})
+        (folder / "drone.yaml").write_text(yaml.safe_dump(DRONE | timeouts | (drone or {})))
+        self.cable, self.video = cable or Cable(kind, serial), Transmitter(on=False, **video)
+        self.controller, self.has_switch = self.cable.controller, kind not in ("sbus", "crsf")
         self.callback(self.cable.close)
         self.callback(self.video.close)
         command = [sys.executable, "-c", LAUNCHER, "fly", "--video", self.video.url, "--link", self.cable.url, "--json"]
@@ -107,7 +110,7 @@ class Drill(ExitStack):
 
     def make_ready(self):
         self.controller.switch = False
-        while self.lines[-1].startswith("SAFE"):  # one answer at a time: a spare "go" would engage CRSF
+        while self.lines[-1].startswith("SAFE"):  # one answer at a time: a spare "go" would engage a handset's link
             time.sleep(0.1)
             said = len(self.lines)
             self.type("go")

@@ -19,10 +19,27 @@ import numpy as np
 from fastcrc import crc8
 from pymavlink.dialects.v20 import common
 
+
+def diff_all(*lines, version="2026.6.1"):
+    """As Betaflight prints it, with `lines` in the selected rate profile."""
+    return "\n".join(
+        [
+            "# version",
+            f"# Betaflight / STM32F7X2 (S7X2) {version} Jun  1 2026 / 10:00:00 (abcdef123) MSP API: 1.48",
+            "batch start\ndefaults nosave\nmcu_id 000000010000000200000003",
+            "aux 0 0 0 1700 2100 0 0\naux 1 50 1 1700 2100 0 0\nset msp_override_channels_mask = 15",
+            "profile 0\nrateprofile 0",
+            *lines,
+            "rateprofile 1\nset roll_srate = 20\n# restore original rateprofile selection\nrateprofile 0\nsave\n",
+        ]
+    )
+
+
 DRONE = {
     "thrust_map": [[0.05, 0], [0.25, 8], [0.3, 9.81], [0.7, 30]],
     "camera_tilt_deg": 30,
-    "rates": {"center": 70, "max": 670, "expo": 0},
+    "betaflight": diff_all(),
+    "accept_held_commands": True,
 }
 
 
@@ -34,7 +51,9 @@ class Heard(NamedTuple):
 
 def sticks_kind(roll, pitch, throttle, yaw):
     centred = roll == pitch == yaw == 1500
-    return {1300: "standby", 1250: "safe"}.get(round(throttle), "policy") if centred else "policy"
+    return next(
+        (kind for kind, at in (("standby", 1335), ("safe", 1287.5)) if centred and abs(throttle - at) < 0.6), "policy"
+    )
 
 
 class Controller:
@@ -54,40 +73,75 @@ class Controller:
 
 
 class Handset(Controller):
+    size = 26
+
+    def unwrap(self, frame):
+        assert frame[:3] == b"\xc8\x18\x16" and crc8.dvb_s2(frame[2:25]) == frame[25]
+        return frame[3:25]
+
     def write(self, data):
         self.inbox += data
-        while len(self.inbox) >= 26:
-            frame, self.inbox = self.inbox[:26], self.inbox[26:]
-            assert frame[:3] == b"\xc8\x18\x16" and crc8.dvb_s2(frame[2:25]) == frame[25]
-            bits = np.unpackbits(np.frombuffer(frame[3:25], np.uint8), bitorder="little").reshape(16, 11)
+        while len(self.inbox) >= self.size:
+            frame, self.inbox = self.inbox[: self.size], self.inbox[self.size :]
+            bits = np.unpackbits(np.frombuffer(self.unwrap(frame), np.uint8), bitorder="little").reshape(16, 11)
             channels = ((bits @ 2 ** np.arange(11) - 992) * 5 / 8 + 1500).tolist()
             assert max(channels[4:]) < 1000
             self.note(sticks_kind(*channels[:4]), *channels[:4])
 
 
+class SbusHandset(Handset):
+    size = 25
+
+    def unwrap(self, frame):
+        assert (frame[0], frame[23], frame[24]) == (0x0F, 0, 0)
+        return frame[1:23]
+
+
 class Betaflight(Controller):
+    """With a `tick`, it serves one frame in each, as the firmware does. It is disarmed until its CLI has been read."""
+
+    tick, due, rateprofile, checked = 0, 0, 0, False
+
     def __init__(self):
         super().__init__()
         self.angle, self.modes = False, [0, 1, *range(100, 131), 50]  # the override is on the second page
+        self.cli = "".join(f"rxrange {index} 1000 2000\r\n" for index in range(4))
+        self.cli += "yaw_control_reversed = OFF\r\nAllowed values: OFF, ON\r\nquickrates_rc_expo = OFF\r\n"
+        self.cli += "msp_override_channels_mask = 15\r\nmsp_override_failsafe = OFF\r\n"
         self.replies = {
+            2: b"BTFL",
+            3: bytes([26, 6, 1]),
+            44: struct.pack("<B3HB2H10xB", 9, 1900, 1500, 1050, 0, 885, 2115, 0),
+            160: struct.pack("<3I", 1, 2, 3),
             34: bytes([0, 0, 32, 48, 50, 1, 32, 48, 0, 0, 0, 0]),
             36: struct.pack("<I", 1 << 3),
             64: bytes([0, 1, 3, 2, 4, 5, 6, 7]),
-            111: struct.pack("<8BH6B3HB", 7, 0, 67, 67, 67, 0, 50, 0, 0, 0, 7, 7, 0, 0, 100, 1998, 1998, 1998, 3),
+            111: struct.pack("<8BH6B3H2B", 7, 0, 67, 67, 67, 0, 50, 0, 0, 0, 7, 7, 0, 0, 100, 1998, 1998, 1998, 3, 50),
             125: bytes(5),
             200: b"",
         }
 
+    def read(self):
+        self.write(b"")
+        return super().read()
+
     def write(self, data):
+        now = self.clock()
+        if self.tick and not self.inbox:
+            self.due = max(self.due, math.ceil(now / self.tick) * self.tick)
         self.inbox += data
-        while len(self.inbox) >= 6 and len(self.inbox) >= (size := 6 + self.inbox[3]):
+        if self.inbox[:1] == b"\x02" and self.inbox[-1:] == b"\x03":
+            self.inbox, self.outbox, self.checked = b"", b"\x02" + self.cli.encode() + b"\x03", True
+        while self.inbox[:1] == b"$" and len(self.inbox) >= (size := 6 + sum(self.inbox[3:4])) and now >= self.due:
+            self.due += self.tick
             frame, self.inbox = self.inbox[:size], self.inbox[size:]
             assert frame[:3] == b"$M<" and np.bitwise_xor.reduce(list(frame[3:-1])) == frame[-1]
             code, payload = frame[4], frame[5:-1]
             if code == 200:
                 self.note(sticks_kind(*(channels := struct.unpack("<4H", payload))), *channels)
-            if code == 101:
-                reply = struct.pack("<3HIB2HBB", 125, 0, 35, self.armed | self.angle << 1, 0, 9, 0, 1, self.switch << 1)
+            if code == 150:
+                modes = (self.armed and self.checked) | self.angle << 1
+                reply = struct.pack("<3HIBH4B", 125, 0, 35, modes, 0, 9, 4, self.rateprofile, 1, self.switch << 1)
             else:
                 reply = bytes(self.modes[32 * payload[0] :][:32]) if code == 119 else self.replies[code]
             body = bytes([len(reply), code]) + reply
@@ -96,16 +150,17 @@ class Betaflight(Controller):
 
 class Px4(Controller):
     autopilot, modes, yaw = common.MAV_AUTOPILOT_PX4, (3 << 16, 6 << 16), 1.0
+    beating = True
 
     def __init__(self):
         super().__init__()
-        self.parameters = {"COM_OF_LOSS_T": 0.2, "GUID_TIMEOUT": 0.2, "GUID_OPTIONS": 8}
+        self.parameters = {"COM_OF_LOSS_T": 0.2, "GUID_TIMEOUT": 0.2, "GUID_OPTIONS": 8, "ATC_ANGLE_BOOST": 0}
         self.codec, self.reported = common.MAVLink(None, 7, 1), -math.inf
         self.beat, self.beat_interval = -math.inf, 1.0
 
     def read(self):
         now, codec = self.clock(), self.codec
-        if now - self.beat >= self.beat_interval:
+        if self.beating and now - self.beat >= self.beat_interval:
             beat = codec.heartbeat_encode(2, self.autopilot, 1 | self.armed << 7, self.modes[self.switch], 4)
             self.beat, self.outbox = now, self.outbox + beat.pack(codec)
         if now - self.reported > 0.02:
@@ -140,7 +195,8 @@ class ArduCopter(Px4):
     autopilot, modes = common.MAV_AUTOPILOT_ARDUPILOTMEGA, (5, 4)
 
 
-CONTROLLERS = {"px4": Px4, "ardupilot": ArduCopter, "crsf": Handset, "msp": Betaflight}
+STICKS = "sbus", "crsf", "msp"
+CONTROLLERS = {"px4": Px4, "ardupilot": ArduCopter, "sbus": SbusHandset, "crsf": Handset, "msp": Betaflight}
 
 
 class Running:
@@ -169,8 +225,8 @@ class Cable(Running):
     """Puts a controller on a loopback UDP port, or on a pseudo-terminal."""
 
     def __init__(self, kind, serial=False):
-        self.controller, self.peer, self.serial = CONTROLLERS[kind](), None, serial or kind in ("crsf", "msp")
-        scheme = kind if kind in ("crsf", "msp") else "mavlink"
+        self.controller, self.peer, self.serial = CONTROLLERS[kind](), None, serial or kind in STICKS
+        scheme = kind if kind in STICKS else "mavlink"
         if self.serial:
             ours, theirs = pty.openpty()
             tty.setraw(theirs)

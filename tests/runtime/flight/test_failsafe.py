@@ -1,17 +1,16 @@
 """The failsafe and the real links, on a clock of the test's own."""
 
+import re
 import time
 
 import numpy as np
 import pytest
-from standins import CONTROLLERS, DRONE
+from standins import CONTROLLERS, DRONE, STICKS, diff_all
 
 from gateseg.runtime.failsafe import FLYING, READY, SAFE, Failsafe, Limits, Sight, Step
 from gateseg.runtime.flight import WATCH_SECONDS
-from gateseg.runtime.links.crsf import CrsfLink
 from gateseg.runtime.links.drone import Drone
-from gateseg.runtime.links.mavlink import MavlinkLink
-from gateseg.runtime.links.msp import MspLink
+from gateseg.runtime.links.opening import link_kind
 from gateseg.runtime.pilot import Command
 
 GATE = np.pad(np.full((8, 8), 200, np.uint8), 38)
@@ -19,10 +18,10 @@ SWITCHED = ["px4", "ardupilot", "msp"]
 
 
 class Bench:
-    def __init__(self, kind, **controller):
+    def __init__(self, kind, drone=DRONE, **controller):
         self.far, self.faults, self.ticks = CONTROLLERS[kind](), set(), 0
         vars(self.far).update(controller)
-        link = {"crsf": CrsfLink, "msp": MspLink}.get(kind, MavlinkLink)(self.far, Drone(**DRONE))
+        link = link_kind(kind if kind in STICKS else "mavlink")(self.far, Drone(**drone))
         self.now = self.frame = self.changed = time.monotonic()
         self.far.clock = lambda: self.now
         self.failsafe = Failsafe(link, Limits(), 0.02, self.now, lambda *_: None)
@@ -64,13 +63,12 @@ def test_each_fault_ends_in_the_safe_state_in_100_ms_and_stays_until_the_operato
         assert bench.run(0.96) == {"policy"}
     bench.run(0.092)
     assert bench.failsafe.state == SAFE and cause in bench.failsafe.reason
-    assert bench.far.heard[-1].kind == ("safe" if kind in ("crsf", "msp") else "standby")
+    assert bench.far.heard[-1].kind == ("safe" if kind in STICKS else "standby")
 
     bench.faults = set()
     assert "policy" not in bench.run(0.22)
-    afterwards = {"safe"} if kind == "msp" else set()
     for bench.far.switch in False, True, False:  # as PX4 would by itself, if setpoints came back
-        assert bench.run(0.1) == afterwards
+        assert not bench.run(0.1)
     bench.failsafe.typed(" Go\r", bench.now)
     bench.fly()
 
@@ -99,13 +97,13 @@ def test_no_run_of_enter_presses_engages_and_a_stall_is_a_fault(kind):
 @pytest.mark.parametrize("kind", SWITCHED)
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [({"switch": False}, "taken back"), ({"armed": False}, "not armed"), ({"silent": True}, "silent")],
+    [({"switch": False}, "taken back"), ({"armed": False}, "not armed"), ({"silent": True}, "silent|stopped")],
 )
 def test_the_flight_controller_ends_a_flight_too(kind, change, reason):
     bench = Bench(kind).fly()
     vars(bench.far).update(change)
     bench.run(0.26 if "silent" in change else 0.07)
-    assert reason in bench.failsafe.reason
+    assert re.search(reason, bench.failsafe.reason)
     vars(bench.far).update(switch=True, armed=True, silent=False)
     assert "policy" not in bench.run(0.1)
     bench.failsafe.typed("go", bench.now)  # refused while the switch is on
@@ -114,7 +112,7 @@ def test_the_flight_controller_ends_a_flight_too(kind, change, reason):
 
 @pytest.mark.parametrize("kind", SWITCHED)
 def test_a_switch_that_was_already_on_or_comes_before_arming_does_not_engage(kind):
-    assert Bench(kind, switch=True).run(0.3) == ({"safe"} if kind == "msp" else set())
+    assert not Bench(kind, switch=True).run(0.3)
     bench = Bench(kind, armed=False)
     bench.run(0.1)
     bench.engage()
@@ -136,3 +134,73 @@ def test_betaflight_in_angle_mode_is_never_sent_rates():
     bench.far.angle = True
     bench.run(0.05)
     assert bench.failsafe.reason == "ANGLE mode is on"
+
+
+@pytest.mark.parametrize("kind", ["px4", "ardupilot"])
+def test_heartbeats_that_stop_are_a_fault_while_attitude_keeps_coming(kind):
+    bench = Bench(kind).fly()
+    bench.far.beating = False
+    bench.run(0.26)
+    assert bench.failsafe.state == SAFE and "heartbeats have stopped" in bench.failsafe.reason
+
+
+def test_a_parameter_that_is_changed_after_the_start_is_a_fault():
+    bench = Bench("ardupilot").fly()
+    bench.far.parameters["ATC_ANGLE_BOOST"] = 1
+    bench.run(1.1)
+    assert bench.failsafe.state == SAFE and "ATC_ANGLE_BOOST" in bench.failsafe.reason
+
+
+@pytest.mark.parametrize("tick", [0.01, 0.0115])
+def test_msp_stays_within_what_a_default_betaflight_serves(tick):
+    bench = Bench("msp").fly()
+    bench.far.tick, lags = tick, []
+    for _ in range(3000):
+        bench.run(0.02)
+        bench.far.heard.clear()
+        lags.append(bench.failsafe.link.lag)
+    assert bench.failsafe.state == FLYING and np.median(lags[-100:]) < 0.015 and max(lags) < 0.025
+
+
+def test_late_acknowledgements_trip_and_the_safe_state_is_not_behind_a_queue():
+    bench = Bench("msp").fly()
+    bench.far.tick, start = 0.025, bench.now
+    while bench.failsafe.state == FLYING:
+        assert bench.now < start + 0.3
+        bench.run(WATCH_SECONDS)
+    assert "serial_update_rate_hz" in bench.failsafe.reason
+    tripped = bench.now
+    bench.run(1)
+    assert next(heard.time for heard in bench.far.heard if heard.kind == "safe") - tripped <= 4 * 0.025
+
+
+def test_one_lost_acknowledgement_does_not_make_the_rest_late():
+    bench = Bench("msp").fly()
+    while b"$M>\x00\xc8" not in bench.far.outbox:
+        bench.run(WATCH_SECONDS)
+    bench.far.outbox = b""
+    bench.run(1)
+    assert bench.failsafe.state == FLYING and bench.failsafe.link.lag < 0.005
+
+
+def test_firmware_that_holds_is_sent_the_safe_state_even_when_no_reply_comes_back():
+    old = DRONE | {"betaflight": diff_all(version="4.5.2")}
+    replies = CONTROLLERS["msp"]().replies | {3: bytes([4, 5, 2])}
+    bench = Bench("msp", old, replies=replies, checked=True).fly()
+    bench.far.silent = True
+    bench.run(0.07)
+    assert bench.far.heard[-1].kind == "safe" and bench.run(2) == bench.run(0.2) == {"safe"}
+    bench.far.silent = False
+    bench.run(3)
+    assert "start `fly` again" in bench.failsafe.link.poll(bench.now)
+
+
+@pytest.mark.parametrize("change", ["profile", "rates"])
+def test_other_rates_in_flight_are_a_fault(change):
+    bench = Bench("msp").fly()
+    if change == "profile":
+        bench.far.rateprofile = 1
+    else:
+        bench.far.replies[111] = b"\x09" + bench.far.replies[111][1:]
+    bench.run(0.09 if change == "profile" else 1.1)
+    assert bench.failsafe.state == SAFE and "no longer" in bench.failsafe.reason

@@ -17,14 +17,14 @@ from drill import CAUSES, Drill, read_log
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import common
 from scipy.spatial.transform import Rotation
-from standins import DRONE, Running, free_port, picture, wait_for
+from standins import DRONE, Running, diff_all, free_port, picture, wait_for
 
 from gateseg.core.images import decode_image
 from gateseg.runtime import flight_log, mocap
 from gateseg.runtime.mocap import read_pose
 from gateseg.runtime.video import video_writer
 
-LINKS = ["px4", "crsf", "msp"]
+LINKS = ["px4", "sbus", "msp"]
 # Far longer than the defaults, so that a busy machine trips nothing. The benchmark keeps to the defaults.
 PATIENT = "--timeout", "1", "--no-gate-timeout", "1.5"
 
@@ -42,7 +42,7 @@ def every_cause(folder, policy, kind):
         drill.video.size, shown = (256, 144), drill.video.index
         wait_for(lambda: drill.video.index > shown + 40)  # longer than the timeout
         resized = drill.lines[-1]
-        drill.interrupt({"px4": signal.SIGINT, "crsf": signal.SIGTERM, "msp": signal.SIGHUP}[kind])
+        drill.interrupt({"px4": signal.SIGINT, "sbus": signal.SIGTERM, "msp": signal.SIGHUP}[kind])
         code, result = drill.result()
     heard, log = drill.controller.heard, read_log(folder / "log.mcap")
     return SimpleNamespace(**locals())
@@ -73,7 +73,7 @@ def test_a_real_process_goes_safe_for_every_cause_and_flies_again_when_told(dril
     flight = drills[every_cause, kind].result()
     assert all(CAUSES[cause] in reason for cause, reason in flight.reasons.items()), flight.reasons
     assert not flight.relapses and flight.resized.startswith("FLYING") and flight.heard[-1].kind != "policy"
-    assert flight.code == 1 and flight.result["ending"] == "a signal ended it"
+    assert flight.code == {"px4": 1, "sbus": 143, "msp": 129}[kind] and flight.result["ending"] == "a signal ended it"
     assert len(flight.result["failsafes"]) == len(CAUSES) - 1  # the operator's stop is none
 
 
@@ -84,12 +84,13 @@ def test_what_a_real_process_sends_is_what_its_policy_asked_for(drills, kind):
     if kind == "px4":
         rates, throttle = sent[:, :3] * [1, -1, -1], sent[:, 3]
     else:
-        sticks, throttle = (sent[:, [0, 1, 3]] - 1500) / [500, 500, -500], sent[:, 2] / 1000 - 1
+        sticks, throttle = (sent[:, [0, 1, 3]] - 1500) / [500, 500, -500], (sent[:, 2] - 1050) / 950
         rates = np.radians(70 * sticks + 600 * sticks * abs(sticks))
     flown = np.column_stack([np.interp(throttle, *np.array(DRONE["thrust_map"]).T), rates])
     asked = np.array([[command["thrust"], *command["body_rates"]] for command in flight.log["/command"]])
     assert len(flown) > 50 and np.ptp(flown, axis=0).min() > 0.2
     assert abs(flown[:, None] - asked).max(2).min(1).max() < 0.03
+    assert ("/link" in flight.log) == (flight.result["ack_ms"]["p50"] is not None) == (kind == "msp")
 
 
 @pytest.mark.parametrize("kind", LINKS)
@@ -152,8 +153,11 @@ def test_a_link_is_refused_unless_the_policy_is_for_this_drone(cli, clip, policy
     assert "thrust_map ends at 20" in refusal(DRONE | {"thrust_map": [[0, 0], [1, 20]]})
     assert "not grams" in refusal(DRONE | {"thrust_map": [[0, 0], [0.5, 1100], [1, 3400]]})
     assert "near idle" in refusal(DRONE | {"thrust_map": [[0.25, 8], [0.7, 30]]})
-    assert "[573, 573, 230] deg/s" in refusal(DRONE | {"rates": {"center": 70, "max": 400, "expo": 0}})
-    assert "`rates`" in refusal(DRONE | {"rates": None})
+    assert "[573, 573, 230] deg/s" in refusal(DRONE | {"betaflight": diff_all("set pitch_srate = 40")})
+    limited = diff_all("set throttle_limit_type = CLIP", "set throttle_limit_percent = 60")
+    assert "throttle_limit_percent" in refusal(DRONE | {"betaflight": limited})
+    assert "`diff all`" in refusal(DRONE | {"betaflight": None})
+    assert "with no `rates`" in refusal(DRONE | {"rates": {"center": 70, "max": 670, "expo": 0}})
     assert "either --video" in refusal(video=None)
     monkeypatch.setattr(fly, "bundled", lambda kind: {"figure8": shutil.copy(policy_file, tmp_path / "copy.onnx")})
     assert "for simulation" in refusal()

@@ -2,19 +2,20 @@ import math
 import os
 import pty
 import struct
+import termios
 from contextlib import closing
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from standins import DRONE, ArduCopter, Betaflight, Handset, Px4
+from standins import DRONE, ArduCopter, Betaflight, Handset, Px4, SbusHandset, diff_all
 
 from gateseg import InputError
 from gateseg.core.config import validate
-from gateseg.runtime.links import crsf, mavlink, msp
+from gateseg.runtime.links import handset, mavlink, msp, msp_wire
 from gateseg.runtime.links.drone import Drone
-from gateseg.runtime.links.opening import open_link
+from gateseg.runtime.links.opening import link_kind, open_link
 from gateseg.runtime.links.ports import SerialPort
 from gateseg.runtime.pilot import Command
 
@@ -27,28 +28,25 @@ def actual_rate(stick, center=70, most=670, expo=0.0):
 
 
 def test_frames_match_worked_out_bytes():
-    assert crsf.crc8(b"123456789") == 0xBC
+    assert handset.crc8(b"123456789") == 0xBC
     centred = "c81816" + "e0031ff8c0073ef0810f7c" * 2 + "ad"
-    assert crsf.channels_frame([1500] * 16).hex() == centred
-    assert msp.request(msp.STATUS) == b"$M<\x00\x65\x65"
-    frame = msp.request(msp.SET_RAW_RC, struct.pack("<4H", 1500, 1500, 1000, 2000))
+    assert handset.crsf_frame([1500] * 16).hex() == centred
+    assert handset.sbus_frame([1500] * 16).hex() == "0f" + centred[6:-2] + "0000"
+    assert msp_wire.request(101) == b"$M<\x00\x65\x65"
+    frame = msp_wire.request(msp.SET_RAW_RC, struct.pack("<4H", 1500, 1500, 1000, 2000))
     assert frame.hex() == "244d3c08c8dc05dc05e803d007fc"
 
 
-@pytest.mark.parametrize(("controller", "link"), [(Handset, crsf.CrsfLink), (Betaflight, msp.MspLink)])
+@pytest.mark.parametrize(
+    ("controller", "link"), [(Handset, handset.CrsfLink), (SbusHandset, handset.SbusLink), (Betaflight, msp.MspLink)]
+)
 @given(command=commands)
 def test_betaflight_would_fly_the_rates_asked_for_and_never_arm(controller, link, command):
     link(far := controller(), drone).send(command)
     roll, pitch, throttle, yaw = far.heard[0].values
     flown = [actual_rate((value - 1500) / 500) for value in (roll, pitch, 3000 - yaw)]
     assert flown == pytest.approx(command.body_rates.clip(-actual_rate(1), actual_rate(1)), abs=0.023)  # half a µs
-    assert 1055 < throttle <= 1700 and all(1000 <= value <= 2000 for value in (roll, pitch, yaw))
-
-
-@given(st.floats(-1, 1), st.integers(10, 1000), st.integers(0, 900), st.floats(0, 1))
-def test_any_rate_curve_is_inverted(stick, center, more, expo):
-    rates = Drone(**DRONE | {"rates": {"center": center, "max": center + more, "expo": expo}}).rates
-    assert rates.sticks([actual_rate(stick, center, center + more, expo)] * 3) == pytest.approx([stick] * 3, abs=1e-4)
+    assert 1055 < throttle <= 1715 and all(1000 <= value <= 2000 for value in (roll, pitch, yaw))
 
 
 @given(commands)
@@ -86,12 +84,12 @@ def test_the_bench_link_sends_nothing_once_it_hears_an_autopilot():
 
 @given(st.binary(max_size=40), st.binary(max_size=40), st.integers(1, 50))
 def test_msp_replies_are_found_in_noise_however_they_are_cut(noise, payload, piece):
-    reply = b"$M>" + msp.request(101, payload)[3:]
+    reply = b"$M>" + msp_wire.request(101, payload)[3:]
     data = noise + reply[:-1] + bytes([reply[-1] ^ 1]) + reply + bytes(300)
     buffer, found = bytearray(), []
     for start in range(0, len(data), piece):
         buffer += data[start : start + piece]
-        found += msp.take_replies(buffer)
+        found += msp_wire.take_replies(buffer)
     assert found == [(101, payload)] and len(buffer) <= 2
 
 
@@ -100,12 +98,21 @@ def test_msp_replies_are_found_in_noise_however_they_are_cut(noise, payload, pie
     [
         (36, 1, 0x40, "RX_MSP"),
         (34, 7, 32, "on a switch"),
-        (64, 0, 1, "AETR"),
-        (125, 1, 5, "deadband"),
-        (111, 22, 0, "Actual"),
-        (111, 3, 80, "rates"),
-        (111, 10, 30, "rates"),
-        (111, 17, 1, "limit"),
+        (36, 1, 0x10, "3D"),
+        (2, 0, ord("I"), "needs Betaflight"),
+        (3, 2, 0, "version is"),
+        (160, 0, 9, "mcu_id"),
+        (64, 0, 9, "map is"),
+        (44, 3, 0, "mid_rc is 1280, not 1500"),
+        (44, 5, 0, "min_check"),
+        (125, 1, 5, "yaw_deadband is 5, not 0"),
+        (111, 22, 0, "rates_type is BETAFLIGHT, not ACTUAL"),
+        (111, 3, 80, "pitch_srate"),
+        (111, 10, 30, "yaw_expo"),
+        (111, 7, 30, "thr_expo"),
+        (111, 23, 30, "thr_hover"),
+        (111, 14, 1, "throttle_limit_type"),
+        (111, 17, 1, "roll_rate_limit"),
     ],
 )
 def test_msp_is_refused_unless_it_is_an_override_with_the_right_sticks(code, index, value, message):
@@ -114,6 +121,76 @@ def test_msp_is_refused_unless_it_is_an_override_with_the_right_sticks(code, ind
     with pytest.raises(InputError, match=message):
         msp.MspLink(far, drone)
     assert not far.heard
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("reversed = OFF", "reversed = ON", "yaw_control_reversed is ON, not OFF"),
+        ("1 1000 2000", "1 2000 1000", "rxrange"),
+        ("mask = 15", "mask = 31", "mask is 31, not 15"),
+    ],
+)
+def test_a_diff_that_is_out_of_date_is_refused(old, new, message):
+    far = Betaflight()
+    far.cli = far.cli.replace(old, new)
+    with pytest.raises(InputError, match=message):
+        msp.MspLink(far, drone)
+
+
+def test_a_slow_betaflight_is_refused_by_its_setting():
+    far = Betaflight()
+    far.tick = 0.025
+    with pytest.raises(InputError, match="serial_update_rate_hz"):
+        msp.MspLink(far, drone)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "line", "message"),
+    [
+        ("msp", "set msp_override_channels_mask = 7", "mask = 15"),
+        ("msp", "set msp_override_channels_mask = 31", "mask = 15"),
+        ("msp", "set msp_override_failsafe = ON", "msp_override_failsafe = OFF"),
+        ("msp", "feature 3D", "feature -3D"),
+        ("msp", "map 1234AETR", "first four"),
+        ("msp", "adjrange 0 0 2 900 2100 1 2 0 0", "adjrange"),
+        ("sbus", "adjrange 0 0 2 900 2100 12 2 0 0", "selects the rate profile"),
+        ("sbus", "set yaw_control_reversed = ON", "yaw_control_reversed"),
+        ("sbus", "rxrange 0 2000 1000", "rxrange"),
+        ("crsf", "set mid_rc = 1600", "mid_rc"),
+        ("crsf", "aux 0 0 0 900 1300 0 0", "ARM on a switch"),
+        ("sbus", "aux 2 1 2 900 2100 0 0", "ANGLE mode off"),
+        ("sbus", "aux 2 30 2 1700 2100 0 0\nset fpv_mix_degrees = 30", "fpv_mix_degrees"),
+    ],
+)
+def test_settings_that_a_link_cannot_honour_are_refused(scheme, line, message):
+    with pytest.raises(InputError, match=message):
+        link_kind(scheme)(Betaflight(), Drone(**DRONE | {"betaflight": diff_all(line)}))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "version"),
+    [("msp", "4.3.1"), ("msp", "4.5.2"), ("msp", "2025.12.5"), ("msp", "2026.6.0-alpha"), ("sbus", "2026.6.1")],
+)
+def test_firmware_that_holds_the_last_command_is_refused_unless_the_risk_is_named(scheme, version):
+    wary = DRONE | {"accept_held_commands": False}
+    with pytest.raises(InputError, match=r"flies the last command.*accept_held_commands"):
+        link_kind(scheme)(Betaflight(), Drone(**wary | {"betaflight": diff_all(version=version)}))
+    assert msp.MspLink(Betaflight(), Drone(**wary)).switch is False
+
+
+def test_sbus_is_sent_at_100000_baud_with_even_parity_and_two_stop_bits():
+    ends = pty.openpty()
+    with open_link(f"sbus:{os.ttyname(ends[1])}", drone) as link:
+        assert (link.port._serial.baudrate, link.port._serial.parity) == (100_000, "E")  # a pty keeps no parity
+        assert termios.tcgetattr(ends[1])[2] & termios.CSTOPB
+    for end in ends:
+        os.close(end)
+
+
+def test_only_the_bench_link_is_not_real():
+    schemes = "mavlink", "msp", "sbus", "crsf", "bench"
+    assert [link_kind(f"{scheme}:x").real for scheme in schemes] == [True, True, True, True, False]
 
 
 def test_msp_is_refused_without_a_mask():
@@ -125,7 +202,12 @@ def test_msp_is_refused_without_a_mask():
 
 @pytest.mark.parametrize(
     ("controller", "name", "value"),
-    [(Px4, "COM_OF_LOSS_T", 1), (ArduCopter, "GUID_TIMEOUT", 3), (ArduCopter, "GUID_OPTIONS", 0)],
+    [
+        (Px4, "COM_OF_LOSS_T", 1),
+        (ArduCopter, "GUID_TIMEOUT", 3),
+        (ArduCopter, "GUID_OPTIONS", 0),
+        (ArduCopter, "ATC_ANGLE_BOOST", 1),
+    ],
 )
 def test_autopilots_are_refused_with_their_default_parameters(controller, name, value):
     far = controller()
@@ -136,14 +218,14 @@ def test_autopilots_are_refused_with_their_default_parameters(controller, name, 
 
 
 @pytest.mark.parametrize(
-    ("controller", "module", "link"), [(Px4, mavlink, "MavlinkLink"), (Betaflight, msp, "MspLink")]
+    ("controller", "module", "link"), [(Px4, mavlink, mavlink.MavlinkLink), (Betaflight, msp_wire, msp.MspLink)]
 )
 def test_a_controller_that_does_not_answer_gets_no_command(controller, module, link, monkeypatch):
     monkeypatch.setattr(module, "ANSWER_SECONDS", 0.02)
     far = controller()
     far.silent = True
     with pytest.raises(InputError, match="baud rate"):
-        getattr(module, link)(far, drone)
+        link(far, drone)
     assert not far.heard
 
 

@@ -31,7 +31,7 @@ MAPS = np.zeros((4, 41, 41), np.float32)
 @given(st.tuples(*[st.floats(-2, 2)] * 4))
 def test_an_autopilot_gets_forward_right_down_and_clockwise(autopilot, values):
     far = autopilot()
-    far.parameters["GUID_OPTIONS"] = 0  # which only thrust needs
+    far.parameters |= {"GUID_OPTIONS": 0, "ATC_ANGLE_BOOST": 1}  # which only thrust needs
     link = VelocityLink(far, LEVEL)
     link.send(Velocity(np.array(values[:3]), values[3]))
     link.standby()
@@ -76,6 +76,13 @@ def record(path, frames, size=(128, 96), moving=None):
     return path
 
 
+def own_camera(folder):
+    """The colour model's."""
+    lens = "camera_model: pinhole, intrinsics: [320, 320, 319.5, 239.5], distortion_model: none, distortion_coeffs: []"
+    (folder / "camera.yaml").write_text(f"cam0: {{{lens}, resolution: [640, 480]}}")
+    return folder / "camera.yaml"
+
+
 class SafetyPilot(Running):
     """Engages once the autopilot is being held at rest, and calls `then` once it has been flown."""
 
@@ -100,7 +107,17 @@ def flight(cli, colour_model, greedy, tmp_path, monkeypatch):
     (tmp_path / "drone.yaml").write_text("camera_tilt_deg: 0\nlink_timeout: 10")
 
     def fly(kind, clip, *options, then=lambda far: None):
-        options += "--timeout", 1, "--drone", tmp_path / "drone.yaml", "--log", tmp_path / "a.mcap", "--json"
+        options += (
+            "--camera",
+            own_camera(tmp_path),
+            "--timeout",
+            1,
+            "--drone",
+            tmp_path / "drone.yaml",
+            "--log",
+            tmp_path / "a.mcap",
+            "--json",
+        )
         with closing(Cable(kind)) as cable:
             far = cable.controller
             with closing(SafetyPilot(far, states, lambda: then(far))):
@@ -115,7 +132,17 @@ def flight(cli, colour_model, greedy, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["px4", "ardupilot"])
 def test_a_flight_goes_to_the_best_bin_with_no_gate_in_view_and_ends_at_rest(flight, greedy, tmp_path, kind):
     clip = record(tmp_path / "clip.mp4", 50)
-    run = flight(kind, clip, "--speed", 0.5, "--goal", -30, then=lambda far: setattr(far, "yaw", 1 + math.pi / 6))
+    run = flight(
+        kind,
+        clip,
+        "--speed",
+        0.5,
+        "--goal",
+        -30,
+        "--max-yaw-rate",
+        90,
+        then=lambda far: setattr(far, "yaw", 1 + math.pi / 6),
+    )
     assert (run.code, run.json["ending"], run.json["failsafes"]) == (0, "the video ended", [])
     sent = np.array([heard.values for heard in run.heard if heard.kind == "policy"])
     ray = np.array([1, -0.5, -0.375])
@@ -161,6 +188,9 @@ def test_options_and_links_of_the_other_task_are_refused(cli, colour_model, poli
     for options, cause in [
         ((*hallway, "--link", "crsf:/no/such/port"), "sticks cannot carry"),
         ((*hallway, "--link", "msp:/no/such/port"), "sticks cannot carry"),
+        ((*hallway, "--link", "mavlink:/no/such/port"), "Add --camera, --drone"),
+        ((*hallway, "--link", "mavlink:/no/such/port", "--camera", "hallway"), "Add --drone"),
+        ((*hallway, "--max-yaw-rate", 0), "yaw rate's limit"),
         ((*hallway, "--policy", "figure8"), "--policy is for gate models"),
         ((*hallway, "--no-gate-timeout", 1), "--no-gate-timeout is for gate models"),
         ((*hallway, "--drone", tilted), "tilted up by 30"),
@@ -171,7 +201,9 @@ def test_options_and_links_of_the_other_task_are_refused(cli, colour_model, poli
     ]:
         run = cli("fly", "--video", clip, "--log", tmp_path / "a.mcap", *options)
         assert (run.code, run.err.count("\n")) == (2, 1) and cause in run.err and not (tmp_path / "a.mcap").exists()
+    tilted.write_text("camera_tilt_deg: 0")
+    hallway += "--drone", tilted, "--camera", own_camera(tmp_path)
     with closing(Cable("px4")) as cable:
         run = cli("fly", "--video", clip, "--log", tmp_path / "a.mcap", *hallway, "--link", cable.url)
-    assert run.code == 2 and "aspect ratio" in run.err
+    assert run.code == 2 and "160x90" in run.err
     assert all(heard.kind == "standby" for heard in cable.controller.heard)
