@@ -15,10 +15,10 @@ from unittest.mock import patch
 
 from gateseg import Detector
 from gateseg.data.generate import generate
-from gateseg.data.recipe import Recipe
+from gateseg.data.recipe import Recipe, Training
 from gateseg.deploy.onnx_export import export_onnx
 from gateseg.models import loading
-from gateseg.models.training import train
+from gateseg.models.fit import FitSettings, fit
 from gateseg.pipeline.evaluate import evaluate_path
 from gateseg.render import gate_looks, halls
 from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
@@ -95,20 +95,14 @@ def run(
     seed = 100 if name == "start" else args.seed
     out = args.out / f"{name}-{seed}"
     recipe = Recipe.load(args.recipe, [f"sources.composites.count={COMPOSITES}", f"seed={seed}", *settings])
-    options = {
-        "out": out,
-        "seed_everything": seed,
-        "model.weights": start,
-        "model.learning_rate": 0.002 if args.part == "venue" else 0.008,
-        "trainer.max_steps": args.steps,
-        "trainer.limit_val_batches": 0,
-        "data.workers": 0,  # the patches hold in this process only
-    }
+    train = Training(weights=str(start), learning_rate=0.002 if args.part == "venue" else 0.008)
+    trainer = {"max_steps": args.steps, "limit_val_batches": 0}
     with ExitStack() as stack:
         for change in (change for switch in switches for change in switch(recipe)):
             stack.enter_context(change)
         dataset = generate(recipe, out / "dataset", workers=1).folder
-        checkpoint = train([str(dataset), *(f"--{key}={value}" for key, value in options.items())], finished_ok=True)
+        # No loader workers: the patches hold in this process only.
+        checkpoint = fit(FitSettings(dataset, out, train, seed, workers=0, trainer=trainer), finished_ok=True)
     if name != "start":
         export_onnx(checkpoint, out / "detector.onnx")
         detector = Detector(out / "detector.onnx")

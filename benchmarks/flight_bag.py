@@ -23,7 +23,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from gateseg.core.files import atomic, protect, write_text
+from gateseg.core.files import atomic, write_text
 from gateseg.core.images import encode_image
 from gateseg.data.footage import Footage
 from gateseg.data.importing import import_footage
@@ -180,7 +180,8 @@ def main() -> None:
     parser.add_argument("--overwrite", action="store_true")
     args = parser.parse_args()
     bag, track_file, track = args.out / "flight.bag", args.out / "track.yaml", Track.load(args.track)
-    protect([bag, track_file], args.overwrite)
+    if not args.overwrite and (bag.exists() or track_file.exists()):
+        parser.error(f"{bag} or its track exists. Add --overwrite.")
     scene, flight = hall(track, args.seed), Flight(track, args.speed, CAMERA, args.readout)
     write_text(
         track_file, yaml.safe_dump(track.model_dump(mode="json", exclude_defaults=True), default_flow_style=None)

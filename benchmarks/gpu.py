@@ -25,7 +25,8 @@ import numpy as np
 import torch
 
 from gateseg.deploy.engines import Builder
-from gateseg.deploy.graph import TOLERANCES, Deployed, HalfOnCpu, for_speed, to_onnx
+from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
+from gateseg.deploy.onnx_file import TOLERANCES
 from gateseg.models.losses import edge_loss
 from gateseg.models.networks import OUTPUT_STRIDE, build_network
 from gateseg.models.optim import make_optimizer

@@ -7,7 +7,7 @@ from pathlib import Path
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.deploy.onnx_export import export_onnx
-from gateseg.models.training import train
+from gateseg.models.fit import FitSettings, fit
 from gateseg.pipeline.depth_scoring import pair_frames, score_depth
 from gateseg.runtime.backends import open_backend
 
@@ -29,7 +29,7 @@ def main() -> None:
     for arm in args.arms:
         out, section = args.out / arm, ARMS[arm] | {"count": args.count}
         dataset = generate(Recipe.load("hallways", [f"sources.hallways={json.dumps(section)}"]), out / "dataset")
-        checkpoint = train([str(dataset.folder), f"--out={out}", f"--trainer.max_steps={args.steps}"], finished_ok=True)
+        checkpoint = fit(FitSettings(dataset.folder, out, trainer={"max_steps": args.steps}), finished_ok=True)
         export_onnx(checkpoint, out / "hallway.onnx")
         scores = score_depth(open_backend(out / "hallway.onnx"), pair_frames(args.rgbd))
         print(json.dumps({"arm": arm} | {name: scores[name] for name in ("auc", "average_precision")}), flush=True)

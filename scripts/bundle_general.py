@@ -14,10 +14,8 @@ BUNDLED = Path(__file__).parents[1] / "gateseg/runtime/bundled"
 PRESENCE_MARGIN = 2.0
 
 full = read_checkpoint(Path(sys.argv[1]))
-dataset = Path(full["gateseg"]["provenance"]["dataset"])
 weights = {key: value.half() if value.ndim > 1 else value for key, value in full["state_dict"].items()}
 slim = {"state_dict": weights, "hyper_parameters": full["hyper_parameters"], "gateseg": full["gateseg"]}
-slim["gateseg"]["provenance"]["dataset"] = "general"
 slim["hyper_parameters"]["weights"] = slim["gateseg"]["provenance"]["settings"]["weights"] = "random"
 BUNDLED.mkdir(exist_ok=True)
 torch.save(slim, BUNDLED / "general.ckpt")
@@ -25,4 +23,4 @@ torch.save(slim, BUNDLED / "general.ckpt")
 with TemporaryDirectory() as scratch:
     weights["network.decoder.margin"] = torch.tensor(PRESENCE_MARGIN)
     torch.save(slim, Path(scratch, "general.ckpt"))
-    export_onnx(Path(scratch, "general.ckpt"), BUNDLED / "general.onnx", dataset)
+    export_onnx(Path(scratch, "general.ckpt"), BUNDLED / "general.onnx")

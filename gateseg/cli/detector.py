@@ -120,6 +120,10 @@ def build(
     eval_data: Annotated[
         Path | None, typer.Option("--eval", help="Labelled frames to score, or a video to show.")
     ] = None,
+    labels: LabelFiles = None,
+    masks: Masks = None,
+    category: Category = None,
+    rest_negative: RestNegative = False,
     tolerance: Tolerance = 4,
     settings: Changes = None,
     overwrite: Overwrite = False,
@@ -136,7 +140,10 @@ def build(
         files = f"Model:  {result['model']}\nReport: {result['report']}"
         return "\n".join([*map(_describe_score, result["scores"]), describe_latency(result["latency"]), files])
 
-    show(build(loaded, out, minutes, eval_data, tolerance, overwrite, started), json, describe)
+    labelling: dict[str, Any] = {"labels": labels, "masks": masks, "category": category, "rest_negative": rest_negative}
+    if any(labelling.values()) and not eval_data:
+        raise InputError("--labels, --masks, --category and --rest-negative describe the frames of --eval. Give those.")
+    show(build(loaded, out, minutes, eval_data, tolerance, overwrite, started, **labelling), json, describe)
 
 
 @app.command(

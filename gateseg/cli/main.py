@@ -12,6 +12,7 @@ from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, hallwa
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
 from gateseg.core.extras import not_installed
+from gateseg.core.signals import exiting_on_signals
 
 app = commands("From a photo of a racing gate to a trained, exported and timed gate detector.")
 app.add_typer(detector.app)
@@ -58,6 +59,11 @@ def main(args: list[str] | None = None) -> None:
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)
     threading.excepthook = _thread_failed
+    with exiting_on_signals():
+        _run(args)
+
+
+def _run(args: list[str] | None) -> None:
     try:
         app(args, prog_name="gateseg")
     except (InputError, OSError) as error:

@@ -6,8 +6,9 @@ import json
 import os
 import re
 import shutil
+import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from gateseg.core.errors import DiskFullError, InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
 MAX_DEPTH = 100  # of lists and mappings in JSON and YAML
+
+write_hooks: list[Callable[[Path, Path], None]] = []
+"""`atomic` calls each with a file's path and the path of its new content, just before the one replaces the other."""
 
 
 def require_file(path: Path) -> Path:
@@ -94,6 +98,15 @@ def checksum(path: Path) -> str:
     return digest.hexdigest()
 
 
+def crc32(path: Path) -> int:
+    """Return a file's CRC-32, which is quicker and tells any accidental change."""
+    value = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(2**18):
+            value = zlib.crc32(block, value)
+    return value
+
+
 @contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of `path` only once it is whole.
@@ -110,6 +123,8 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+        for hook in write_hooks:
+            hook(path, partial)
         partial.replace(path)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT) and not isinstance(error, DiskFullError):
@@ -120,17 +135,15 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
             partial.unlink()
 
 
+def partial_files(folder: Path) -> list[Path]:
+    """List what killed runs left unfinished in a folder."""
+    return [path for path in folder.glob(".partial-*") if re.match(r"\.partial-\d+-", path.name)]
+
+
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file atomically. A file name in the text that is not valid Unicode is escaped."""
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
-
-
-def protect(results: Iterable[Path], overwrite: bool) -> None:
-    """Refuse to go on if any of these results exists, unless asked to overwrite."""
-    for path in results:
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} already exists. Choose another output folder, or add --overwrite.")
 
 
 def keep_inputs(inputs: Iterable[str | Path | None], results: Iterable[Path]) -> None:
@@ -142,7 +155,7 @@ def keep_inputs(inputs: Iterable[str | Path | None], results: Iterable[Path]) ->
 
 
 def remove(results: Iterable[Path]) -> None:
-    """Delete the files and folders of an earlier run."""
+    """Delete files and folders that are known to be gateseg's own."""
     for path in results:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

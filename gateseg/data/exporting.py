@@ -4,22 +4,28 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError, suggest
-from gateseg.core.files import atomic, protect, remove, write_text
+from gateseg.core.files import atomic, remove, write_text
 from gateseg.core.images import Size, save_image, size_of
+from gateseg.core.outputs import output_folder
 from gateseg.core.progress import track
 from gateseg.data.labels.masks import VALID_MASKS
+from gateseg.data.sample import Sample
 from gateseg.data.store import Dataset
 from gateseg.geometry.edges import Labels
 from gateseg.geometry.polylines import clip, closed, in_frame, join, split
 from gateseg.geometry.raster import rasterise
 
 CORNERS = ["top_left", "top_right", "bottom_right", "bottom_left"]
+BLACK = 24  # the brightest grey level that a JPEG makes of black
+BOX_MARGIN = 0.025  # of the frame's longer side
 # What each format writes besides the pictures
 FORMATS = {"yolo-pose": ("labels", "data.yaml"), "coco": ("annotations.json",), "masks": ("masks", VALID_MASKS)}
 _DATA_YAML = """\
@@ -49,18 +55,20 @@ def export(dataset: Dataset, kind: str, out: Path, line_width: float = 2.0, over
     if kind not in FORMATS:
         raise InputError(f"--format: no format is called '{kind}'. {suggest(kind, FORMATS)}")
     dataset.verify()
-    results = [out / name for name in ("images", "unlabelled", *FORMATS[kind])]
-    protect(results, overwrite)
-    stage = out / ".partial-export"  # so that an export that was cut short is not taken for whole
-    remove([stage])
-    try:
-        counts = _write(dataset, kind, stage, line_width)
-        remove(results)
-        for result in results:
-            if (stage / result.name).exists():
-                (stage / result.name).rename(result)
-    finally:
+    results = ["images", "unlabelled", *FORMATS[kind]]
+    with output_folder(out, "data export") as folder:
+        folder.claim(results, overwrite)
+        stage = out / ".partial-0-export"  # so that an export that was cut short is not taken for whole
         remove([stage])
+        try:
+            counts = _write(dataset, kind, stage, line_width)
+            folder.clear(["images", "unlabelled", *chain(*FORMATS.values())])  # another format's labels would be stale
+            for name in results:
+                for file in sorted((stage / name).rglob("*.*")) if (stage / name).is_dir() else stage.glob(name):
+                    with atomic(out / file.relative_to(stage), durable=False) as partial:
+                        file.rename(partial)
+        finally:
+            remove([stage])
     return counts
 
 
@@ -75,7 +83,9 @@ def _write(dataset: Dataset, kind: str, out: Path, line_width: float) -> dict[st
         gates = list(_instances(labels, size)) if labels and kind != "masks" else []
         # Only masks can say that a frame has lines but no gate, or parts that nobody has labelled.
         partly_known = sample.valid is not None and not sample.valid.all()
-        if labels is None or (kind != "masks" and not gates and (len(labels.edges) or partly_known)):
+        if labels is None or (
+            kind != "masks" and (_has_unlabelled_part(sample, gates) if gates else len(labels.edges) or partly_known)
+        ):
             save_image(out / "unlabelled" / f"{name}.jpg", sample.image)
             counts["unlabelled"] += 1
             continue
@@ -104,6 +114,19 @@ def _write(dataset: Dataset, kind: str, out: Path, line_width: float) -> dict[st
         tree = {"info": {"description": "Exported by gateseg"}, "licenses": [], "categories": [category]}
         write_text(out / "annotations.json", json.dumps(tree | {"images": images, "annotations": shapes}))
     return dict(counts)
+
+
+def _has_unlabelled_part(sample: Sample, gates: list[_Instance]) -> bool:
+    """Return whether a gate that nobody has labelled may be in view, which other tools would learn as background."""
+    if sample.valid is None:
+        return False
+    unknown = (~sample.valid & (sample.image.max(2) > BLACK)).astype(np.uint8)  # what a reprojection never saw is black
+    margin = BOX_MARGIN * max(unknown.shape)
+    for gate in gates:
+        box = np.cumsum(gate.box.reshape(2, 2), 0) + np.array([[-margin], [margin]])
+        (left, top), (right, bottom) = box.clip(0).astype(int)
+        unknown[top : bottom + 1, left : right + 1] = 0
+    return bool(cv2.erode(unknown, np.ones((9, 9), np.uint8)).any())
 
 
 def _file_names(dataset: Dataset) -> Iterator[str]:

@@ -178,7 +178,7 @@ class Footage(Settings):
                 f"{takes[int(np.isnan(times).argmax())].entry.path}: its name is no time stamp, so it has no place "
                 "in the pose log. Give the frames' rate with --fps ('fps' in a recipe)."
             )
-        times = times + self.time_offset
+        times = times + self.time_offset + self.mount.time_shift
         covered = np.flatnonzero(poses.covers(times, self.max_gap))
         if not len(covered):
             raise InputError(

@@ -8,16 +8,28 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import checksum, protect, remove
+from gateseg.core.files import checksum, partial_files, remove
 from gateseg.core.images import load_image
+from gateseg.core.outputs import already_exists, locked, not_ours
 from gateseg.core.progress import log
 from gateseg.data.recipe import Recipe
 from gateseg.data.sources import Job, SourceSettings
-from gateseg.data.store import MANIFEST, Dataset, Manifest, Shard, Source, describe_shard, shard_name, write_shard
+from gateseg.data.store import (
+    MANIFEST,
+    Dataset,
+    Manifest,
+    Shard,
+    Source,
+    dataset_files,
+    describe_shard,
+    shard_name,
+    write_shard,
+)
 from gateseg.data.tally import counted, tally
 from gateseg.data.workers import RESUME, open_workers
 
@@ -51,7 +63,26 @@ def generate(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, but a dataset is a folder. Choose another output folder.")
     manifest, tasks = _plan(recipe, out.resolve())
-    earlier = _earlier_run(out, manifest, overwrite)
+    with locked(out):
+        earlier = _earlier_run(out, manifest, tasks, overwrite)
+        _fill(out, manifest, tasks, earlier, workers, scheduler, deadline, extend, {} if costs is None else costs)
+    if manifest.skipped:
+        log.warning("Skipped %d unreadable inputs:\n%s", len(manifest.skipped), "\n".join(manifest.skipped[:20]))
+    return Dataset(out)
+
+
+def _fill(
+    out: Path,
+    manifest: Manifest,
+    tasks: list[Task],
+    earlier: Manifest | None,
+    workers: int | None,
+    scheduler: str | None,
+    deadline: float | None,
+    extend: bool,
+    costs: dict[str, float],
+) -> None:
+    """Make the shards that the earlier run has not, and complete the manifest."""
     kept = earlier.shards if earlier and earlier.complete and not extend else []
     if kept:
         listed = {shard.file for shard in kept}
@@ -71,22 +102,16 @@ def generate(
         if pending:
             with open_workers(workers, len(pending), scheduler) as run:
                 # Only now, so that a wrong address costs nobody their dataset
-                remove([*out.glob(".partial-*"), *([] if earlier else _dataset_files(out))])
+                remove([*partial_files(out), *([] if earlier else dataset_files(out))])
                 record(complete=False)
-                shards = _billed(run(_calls(pending, deadline)), {} if costs is None else costs)
+                shards = _billed(run(_calls(pending, deadline)), costs)
                 _make_all(out, totals, done, shards, partial(record, complete=False))
         record(complete=True)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise InputError(f"{out}: the disk is full ({error.strerror}). Free some space. {RESUME}") from None
-    except KeyboardInterrupt:
-        log.warning("Stopped. %s", RESUME)
-        raise
-    remove(list(out.glob(".partial-*")))
-    if manifest.skipped:
-        log.warning("Skipped %d unreadable inputs:\n%s", len(manifest.skipped), "\n".join(manifest.skipped[:20]))
-    return Dataset(out)
+    remove(partial_files(out))
 
 
 def _make_all(
@@ -185,33 +210,39 @@ def _leaves(tree: Any, key: str = "") -> dict[str, Any]:
 
 
 def _shapes_shards(recipe: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings that a recipe's shards depend on."""
+    """Return the settings that a recipe's shards depend on. Of a path that is its name, since projects get moved."""
     sources = {name: section | {"weight": None} for name, section in recipe.get("sources", {}).items()}
-    return _leaves(recipe | {"sources": sources, "train": None})
+    leaves = _leaves(recipe | {"sources": sources, "train": None})
+    return {key: Path(leaf).name if _is_path(leaf) else leaf for key, leaf in leaves.items()}
 
 
-def _dataset_files(out: Path) -> list[Path]:
-    return [*out.glob("*.arrow"), out / MANIFEST]
+def _is_path(leaf: Any) -> bool:
+    return isinstance(leaf, str) and Path(leaf).is_absolute()
 
 
-def _earlier_run(out: Path, manifest: Manifest, overwrite: bool) -> Manifest | None:
-    """Return the manifest of a run to go on with, or None if what is in the folder may be replaced."""
-    if overwrite and (files := {path.resolve() for path in _dataset_files(out) if path.exists()}):
-        named = [
-            leaf for leaf in _leaves(manifest.recipe).values() if isinstance(leaf, str) and Path(leaf).is_absolute()
-        ]
-        read = {Path(name).resolve() for name in (*manifest.inputs, *named)}
-        if read & {out.resolve(), *files}:
+def _earlier_run(out: Path, manifest: Manifest, tasks: list[Task], overwrite: bool) -> Manifest | None:
+    """Return the manifest of a run to go on with, or None if the dataset in the folder may be replaced."""
+    own = {path.name: path for path in dataset_files(out)}
+    if overwrite and own:
+        read = {
+            Path(name).resolve() for name in (*manifest.inputs, *filter(_is_path, _leaves(manifest.recipe).values()))
+        }
+        if read & {out.resolve(), *(path.resolve() for path in own.values())}:
             raise InputError(f"{out} is also an input, which --overwrite would delete. Choose another output folder.")
-    if overwrite or not (out / MANIFEST).exists():
-        protect(_dataset_files(out), overwrite)
+    if overwrite or MANIFEST not in own:
+        if MANIFEST not in own and not overwrite and (out / MANIFEST).exists():
+            Manifest.load(out)  # says what is wrong with it
+        for name in MANIFEST, *(task.path.name for task in tasks):
+            if name not in own and os.path.lexists(out / name):
+                raise not_ours(out / name, "it is no part of a dataset that this gateseg can read")
+        if own and not overwrite:
+            raise already_exists(next(iter(own.values())))
         return None
     earlier = Manifest.load(out)
     old, new = _shapes_shards(earlier.recipe), _shapes_shards(manifest.recipe)
     changes = [f"the recipe's '{key}'" for key in new | old if old.get(key) != new.get(key)]
-    changes += [
-        name for name in manifest.inputs | earlier.inputs if earlier.inputs.get(name) != manifest.inputs.get(name)
-    ]
+    inputs = zip_longest(manifest.inputs.items(), earlier.inputs.items(), fillvalue=("", ""))
+    changes += [name or old_name for (name, mark), (old_name, old_mark) in inputs if mark != old_mark]
     if changes:
         raise InputError(
             f"{out} holds a dataset made from something else: {changes[0]} has changed. "

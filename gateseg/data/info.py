@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gateseg.core.files import protect
 from gateseg.core.images import save_image, size_of
+from gateseg.core.outputs import output_folder
 from gateseg.data.preview import annotate, contact_sheet
 from gateseg.data.store import Dataset, spread
 
@@ -45,9 +45,16 @@ def inspect_dataset(folder: Path, out: Path | None = None, overwrite: bool = Fal
     The default `out` is a folder in the dataset, which is redrawn each time.
     """
     dataset = Dataset(folder)
-    manifest = dataset.manifest
-    sheets = {name: (out or folder / PREVIEWS) / f"{name}.jpg" for name in manifest.sources}
-    protect(sheets.values(), overwrite or out is None)
+    if out is None:
+        return _inspect(dataset, folder / PREVIEWS)
+    with output_folder(out, "data info") as results:
+        results.claim([f"{name}.jpg" for name in dataset.manifest.sources], overwrite)
+        return _inspect(dataset, out)
+
+
+def _inspect(dataset: Dataset, out: Path) -> dict[str, Any]:
+    folder, manifest = dataset.folder, dataset.manifest
+    sheets = {name: out / f"{name}.jpg" for name in manifest.sources}
     dataset.verify()
     sources = {}
     for name, entry in manifest.sources.items():

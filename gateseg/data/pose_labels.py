@@ -95,11 +95,11 @@ class Sighting:
     spin: np.ndarray
     readout: float
 
-    def label(self, size: Size, camera: Camera | None) -> tuple[Labels, None]:
+    def label(self, size: Size, camera: Camera | None) -> tuple[Labels, np.ndarray | None]:
         """Return the frame's labels. Only the gates and their stands hide anything."""
         assert camera
         shot = Shot(camera, self.pose, self.velocity, self.spin, readout=self.readout)
-        return project_gates(self.gates, self.occluders, shot), None
+        return project_gates(self.gates, self.occluders, shot), camera.calibrated
 
 
 def sightings(log: PoseLog, times: np.ndarray, mount: Mount, track: Track, readout: float) -> list[Sighting]:

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any
@@ -129,7 +131,7 @@ def write_shard(path: Path, source: str, samples: Iterable[Sample], skipped: lis
         labels = sample.labels or Labels()
         row: dict[str, Any] = {name: getattr(labels, name).ravel() for name in _LABEL_SHAPES}
         row |= {"source": source, "sequence": _text(sample.sequence), "name": _text(sample.name)}
-        row |= {"image": encode_image(sample.image), "labelled": sample.labels is not None}
+        row |= {"image": sample.jpeg or encode_image(sample.image), "labelled": sample.labels is not None}
         for name, raster in ("valid", sample.valid), ("target", sample.target):
             row[name] = None if raster is None else encode_image(raster.astype(np.uint8), ".png")
         rows.append(row)
@@ -177,6 +179,21 @@ def describe_shard(path: Path, source: str) -> Shard:
     except (TypeError, KeyError, ValueError):
         raise _damaged(path) from None
     return Shard(file=path.name, source=source, count=len(batch), sha256=checksum(path), skipped=skipped)
+
+
+def dataset_files(folder: Path) -> list[Path]:
+    """List the files of a dataset, finished or not, and no other: its shards, and then its manifest."""
+    files, listed = [], set()
+    with suppress(InputError):
+        listed = {shard.file for shard in Manifest.load(folder).shards}
+        files = [folder / MANIFEST]
+    shards = []
+    for path in sorted(folder.glob(f"*-{'[0-9]' * 5}*.arrow")):
+        with suppress(InputError):
+            if path.name not in listed:  # it may have been finished too late to be recorded
+                _read_shard(path)
+            shards += [path] * bool(re.fullmatch(r".+-\d+", path.stem))
+    return shards + files
 
 
 class Dataset:

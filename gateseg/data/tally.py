@@ -11,7 +11,7 @@ from gateseg.core.progress import progress_bars
 from gateseg.data.sample import Sample
 from gateseg.data.store import Shard
 
-PREFIX = ".partial-count-"
+PREFIX = ".partial-0-count-"
 SECONDS = 1.0  # between reports
 
 

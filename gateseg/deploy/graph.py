@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from gateseg.core.errors import ignoring_warnings
-from gateseg.deploy.onnx_file import TOLERANCES as TOLERANCES
 from gateseg.deploy.onnx_file import to_file
 from gateseg.models.encoders import TimmEncoder, is_swin
 from gateseg.models.networks import CompactEncoder, Network

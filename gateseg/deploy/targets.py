@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from gateseg.core.bundled import locate
 from gateseg.core.config import Lowercase, Settings, load_settings
 from gateseg.core.errors import InputError
-from gateseg.core.files import atomic, protect
+from gateseg.core.files import atomic
+from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.deploy.engines import NATIVE, Builder
 from gateseg.runtime.backends import open_backend
@@ -39,11 +40,12 @@ class Target(Settings):
 
 
 @contextmanager
-def _same_or_new(model: Path, overwrite: bool) -> Iterator[Path]:
+def _same_or_new(folder: OutputFolder, model: Path, overwrite: bool) -> Iterator[Path]:
     """Write a model. The very same file is no obstacle: an export that was stopped in the engine's build leaves it."""
     with atomic(model) as partial:
         yield partial
-        protect([model], overwrite or (model.exists() and filecmp.cmp(model, partial, shallow=False)))
+        if not (model.is_file() and filecmp.cmp(model, partial, shallow=False)):
+            folder.claim([model.name], overwrite)
 
 
 def export(
@@ -60,10 +62,23 @@ def export(
     source = locate("model", source)
     if is_engine(source):
         raise InputError(f"{source}: an engine cannot be exported again. Give its checkpoint or its ONNX model.")
-    model, engine = out / f"{source.stem}.onnx", out / f"{source.stem}{SUFFIX}"
+    with output_folder(out, "export") as folder:
+        return _export(source, folder, profile, bool(precision), data, overwrite, tolerance)
+
+
+def _export(
+    source: Path,
+    folder: OutputFolder,
+    profile: Target,
+    precision_given: bool,
+    data: Path | None,
+    overwrite: bool,
+    tolerance: float | None,
+) -> dict[str, Any]:
+    model, engine = folder.path / f"{source.stem}.onnx", folder.path / f"{source.stem}{SUFFIX}"
     from_onnx = source.suffix.lower() == ".onnx"
     in_place = from_onnx and model.exists() and model.samefile(source)
-    protect([engine] if profile.compute_capability else [model] * (not in_place), overwrite)
+    folder.claim([engine.name] if profile.compute_capability else [model.name] * (not in_place), overwrite)
     builder = None
     if profile.compute_capability:  # first, so that a missing TensorRT is told before the slow part
         builder = Builder(profile.compute_capability, profile.library and profile.library.replace("-", "_"))
@@ -78,7 +93,7 @@ def export(
 
             converted, difference = convert(source, info, data, tolerance)
             info = replace(info, precision="fp16")
-        elif info.precision != profile.precision and (precision or builder):
+        elif info.precision != profile.precision and (precision_given or builder):
             raise InputError(
                 f"{source}: it is {info.precision}, and has lost the digits that {profile.precision} needs. Give its "
                 f"checkpoint, or add --precision {info.precision}."
@@ -86,18 +101,18 @@ def export(
         elif data or tolerance is not None:
             raise InputError(f"{source}: it is copied as it is, so --data and --tolerance check nothing. Omit them.")
         if not in_place:
-            with _same_or_new(model, overwrite) as partial:
+            with _same_or_new(folder, model, overwrite) as partial:
                 # Beside an engine, the fp32 file is the better one to check it against, and to run on a CPU.
                 partial.write_bytes(converted if converted and not builder else source.read_bytes())
     else:
         from gateseg.deploy.onnx_export import write_onnx  # only a checkpoint needs torch
 
-        with _same_or_new(model, overwrite) as partial:
+        with _same_or_new(folder, model, overwrite) as partial:
             info, difference = write_onnx(source, partial, data, profile.precision, tolerance)
     result = {"model": str(model), "network": info.network, "precision": info.precision, "difference": difference}
     result["reference"] = None if difference is None else str(source) if from_onnx else "PyTorch"
     if builder:
-        engine.unlink(missing_ok=True)  # if the build is stopped, no older engine may lie beside this model
+        folder.clear([engine.name])  # if the build is stopped, no older engine may lie beside this model
         log.info("Building the engine for compute capability %s.", builder.compute_capability)
         result |= builder.build(model, info, engine, converted)
     return result

@@ -10,8 +10,9 @@ from gateseg.core.bundled import locate
 from gateseg.core.config import Settings, base_folder, validate
 from gateseg.core.files import write_text
 from gateseg.geometry.calibration_formats import KALIBR_MODELS, PINHOLE
-from gateseg.geometry.calibration_formats import model_for_distortion as model_for_distortion
 from gateseg.geometry.camera import Camera
+
+SIGNATURE = "# Written by gateseg"
 
 
 def save_camera(camera: Camera, path: Path) -> None:
@@ -26,7 +27,8 @@ def save_camera(camera: Camera, path: Path) -> None:
         "distortion_coeffs": [float(value) for value in camera.distortion],
         "resolution": list(camera.size),
     }
-    write_text(path, yaml.safe_dump({"cam0": entry}, default_flow_style=None, sort_keys=False, width=200))
+    text = yaml.safe_dump({"cam0": entry}, default_flow_style=None, sort_keys=False, width=200)
+    write_text(path, f"{SIGNATURE}\n{text}")
 
 
 class _CameraFile(Settings):

@@ -1,6 +1,7 @@
 """Checkpoints: written whole or not at all, and read without running any code from them."""
 
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,12 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         ) from None
     check_version(path, version, FORMAT_VERSION)
     return checkpoint
+
+
+def without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return settings with each absolute path cut to its name, since checkpoints get passed around."""
+    paths = {key: Path(value) for key, value in settings.items() if isinstance(value, str)}
+    return dict(settings) | {key: path.name for key, path in paths.items() if path.is_absolute()}
 
 
 class CheckpointFiles(TorchCheckpointIO):

@@ -1,7 +1,9 @@
 """From a dataset to batches."""
 
+import os
+import signal
+import threading
 from collections.abc import Iterator
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -13,7 +15,9 @@ from torch.utils.data import DataLoader, Sampler
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, resize, size_of
+from gateseg.core.signals import termination_signals
 from gateseg.data.hidden import maybe_hidden
+from gateseg.data.recipe import Training
 from gateseg.data.scoring import labelled_lines
 from gateseg.data.store import Dataset, spread
 from gateseg.geometry.edges import Labels
@@ -25,6 +29,7 @@ from gateseg.runtime.model_info import HALLWAY
 
 VALIDATION_SAMPLES = 128  # of each source
 SHORTEST_EPOCH = 50  # batches, so that a tiny dataset is not validated after every step
+WORKER_GRACE_SECONDS = 3
 
 Draw = tuple[int, int | None]
 """A sample's index, and the seed of its augmentation if it gets any."""
@@ -83,9 +88,14 @@ class Draws(Sampler[Draw]):
     ):
         self.sources, self.length, self.seed, self.augment = sources, length // ranks * ranks, seed, augment
         self.rank, self.ranks, self.epoch = rank, ranks, 0
+        self.resumed_at = 0, 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
+
+    def resume(self, epoch: int, done: int) -> None:
+        """Start in this epoch, after this many of its draws. Loader workers begin before Lightning sets the epoch."""
+        self.epoch, self.resumed_at = epoch, (epoch, done)
 
     def __len__(self) -> int:
         return self.length // self.ranks
@@ -99,51 +109,36 @@ class Draws(Sampler[Draw]):
         ]
         order = rng.permutation(np.concatenate(drawn)).tolist()
         seeds = rng.integers(2**62, size=self.length).tolist() if self.augment else [None] * self.length
-        return iter(list(zip(order, seeds, strict=True))[self.rank :: self.ranks])
+        done = self.resumed_at[1] if self.epoch == self.resumed_at[0] else 0
+        return iter(list(zip(order, seeds, strict=True))[self.rank :: self.ranks][done:])
 
 
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
+    # A signal often goes to the whole process group. The trainer needs its batches until it has saved a checkpoint.
+    for number in termination_signals():
+        signal.signal(number, lambda *_: threading.Timer(WORKER_GRACE_SECONDS, os._exit, [0]).start())
 
 
 class GateData(LightningDataModule):
     """A dataset's training and validation batches."""
 
-    def __init__(
-        self,
-        path: Path,
-        size: tuple[int, int] | None = None,
-        crop: int | None = None,
-        batch_size: int | None = None,
-        augment: bool = True,
-        workers: int | None = None,
-        unlabelled: bool = False,
-    ) -> None:
-        """Open a dataset.
-
-        Args:
-            path: The dataset's folder.
-            size: The network's input width and height.
-            crop: Side of the training crops; 0 trains on whole frames.
-            batch_size: Samples in a step, in each process.
-            augment: Whether to augment the training samples.
-            workers: Loading processes, for each training process.
-            unlabelled: Whether to train on unlabelled samples too, as a teacher allows.
-        """
+    def __init__(self, dataset: Dataset, train: Training, augment: bool = True, workers: int | None = None) -> None:
+        """`workers` is the number of loading processes for each training process."""
         super().__init__()
-        assert size and batch_size  # the command line fills them from the recipe
-        self.dataset = Dataset(path)
-        self.dataset.verify()
-        self.size, self.batch_size, self.augment, self.workers = size, batch_size, augment, workers
-        self.window = (min(crop, size[0]), min(crop, size[1])) if crop else size
+        assert train.batch_size
+        dataset.verify()
+        self.dataset, self.size, self.batch_size = dataset, train.size, train.batch_size
+        self.augment, self.workers = augment, workers
+        self.window = (min(train.crop, self.size[0]), min(train.crop, self.size[1])) if train.crop else self.size
         self.split = self.dataset.split()
-        if unlabelled:
+        if train.teacher:  # it stands in for missing labels
             sequences = np.array(self.dataset.column("sequence"))
             for source, (_, held) in self.split.items():
                 indices = self.dataset.indices(source)
                 self.split[source] = indices[~np.isin(sequences[indices], sequences[held])], held
-        if not any(len(train) for train, _ in self.split.values()):
-            raise InputError(f"{path}: no labelled sample to train on.")
+        if not any(len(indices) for indices, _ in self.split.values()):
+            raise InputError(f"{dataset.folder}: no labelled sample to train on.")
         self.validated = [source for source, (_, held) in self.split.items() if len(held)]
 
     def setup(self, stage: str) -> None:
@@ -166,6 +161,8 @@ class GateData(LightningDataModule):
         sources = [(train, entries[name].weight * len(train)) for name, train in indices.items()]
         length = max(total, SHORTEST_EPOCH * self.batch_size * ranks)
         draws = Draws(sources, length, torch.initial_seed(), self.augment, self.trainer.global_rank, ranks)
+        epoch, batches = self.trainer.current_epoch, self.trainer.fit_loop.epoch_loop.batch_progress
+        draws.resume(*(epoch + 1, 0) if batches.is_last_batch else (epoch, batches.current.ready * self.batch_size))
         return DataLoader(
             Examples(self.dataset, self.size, self.window),
             self.batch_size,

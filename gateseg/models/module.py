@@ -18,7 +18,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.images import to_bytes
 from gateseg.data.preview import contact_sheet, paint
 from gateseg.data.scoring import EdgeCounts, count_edges
-from gateseg.models.checkpoints import FORMAT_VERSION, read_checkpoint
+from gateseg.models.checkpoints import FORMAT_VERSION, read_checkpoint, without_folders
 from gateseg.models.losses import edge_loss, map_losses
 from gateseg.models.networks import build_network
 from gateseg.models.optim import make_optimizer
@@ -30,14 +30,14 @@ class Segmenter(LightningModule):
 
     def __init__(
         self,
-        network: str | None = None,
-        weights: str | None = None,
-        size: tuple[int, int] | None = None,
-        learning_rate: float | None = None,
+        network: str,
+        weights: str,
+        size: tuple[int, int],
+        learning_rate: float,
         teacher: str | None = None,
         task: str = GATE_EDGES,
     ) -> None:
-        """Build a network. On the command line, what is not given comes from the dataset's recipe.
+        """Build a network.
 
         Args:
             network: compact, swinv2-b, vgg16-dilated, or the name of a timm encoder.
@@ -48,7 +48,6 @@ class Segmenter(LightningModule):
             task: What it learns. The dataset decides.
         """
         super().__init__()
-        assert network and weights and size and learning_rate
         self.save_hyperparameters(logger=False)
         self.size, self.learning_rate, self.task = (size[0], size[1]), learning_rate, task
         if task == HALLWAY and (teacher or (network == "compact" and weights == "pretrained")):
@@ -92,7 +91,7 @@ class Segmenter(LightningModule):
         )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["hyper_parameters"] = {key: value for key, value in self.hparams.items() if key[0] != "_"}
+        checkpoint["hyper_parameters"] = without_folders(self.hparams)
         checkpoint["gateseg"] = {
             "format_version": FORMAT_VERSION,
             "provenance": self.provenance,
@@ -100,7 +99,8 @@ class Segmenter(LightningModule):
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.provenance, self.history = checkpoint["gateseg"]["provenance"], checkpoint["gateseg"]["history"]
+        self.provenance = self.provenance or checkpoint["gateseg"]["provenance"]
+        self.history = checkpoint["gateseg"]["history"]
 
     def forward(self, image: Tensor) -> Tensor:
         return self.network(image)

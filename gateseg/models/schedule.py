@@ -1,14 +1,17 @@
 """A schedule that runs on the clock as well as on steps."""
 
 import math
+import signal
+import threading
 import time
 from pathlib import Path
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, LightningDataModule, LightningModule, Trainer
 
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log, progress_bars
+from gateseg.core.signals import deferred
 
 WARM_UP, DECAY = 0.04, 0.7  # shares of the run
 CHECKPOINT_SECONDS = 60
@@ -19,12 +22,24 @@ def learning_rate_share(progress: float) -> float:
     return max(0.0, min(0.02 + progress / WARM_UP, 1, (1 - progress) / DECAY))
 
 
+class _StoppedError(Exception):
+    """Leaves Lightning's loop, which would turn a KeyboardInterrupt into an exit of its own."""
+
+
 class Schedule(Callback):
     """Sets the learning rate, checkpoints, and stops, by whichever of the steps and the time is further along."""
 
     def __init__(self, checkpoint: Path, seconds: float | None) -> None:
         self.checkpoint, self.seconds = checkpoint, seconds or math.inf
-        self.progress = 0.0
+        self.progress, self.postponed = 0.0, False
+
+    def run(self, trainer: Trainer, module: LightningModule, data: LightningDataModule, resuming: bool) -> None:
+        """Train. A termination signal takes effect once the step under way is in the checkpoint."""
+        try:
+            with deferred() as self.signals:
+                trainer.fit(module, datamodule=data, ckpt_path=self.checkpoint if resuming else None)
+        except _StoppedError:  # another process got the signal
+            raise KeyboardInterrupt from None
 
     def state_dict(self) -> dict[str, Any]:
         return {"progress": self.progress}
@@ -33,7 +48,10 @@ class Schedule(Callback):
         self.progress = state_dict["progress"]
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.saved = time.monotonic()
+        # Lightning's own handler exits 0 with no checkpoint, and under DDP it broadcasts in the middle of a step.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda number, _: self.signals.append(number))
+        self.saved, self.step = time.monotonic(), trainer.global_step
         self.origin = self.saved - (self.progress * self.seconds if self.seconds < math.inf else 0)
         steps = trainer.estimated_stepping_batches
         self.steps = steps if steps > 0 else math.inf
@@ -47,15 +65,23 @@ class Schedule(Callback):
             group["lr"] = group.setdefault("peak_lr", group["lr"]) * learning_rate_share(self.progress)
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
-        now = time.monotonic()
+        if trainer.global_step == self.step:  # gradients are accumulating, and a checkpoint would lose them
+            return
+        now, self.step = time.monotonic(), trainer.global_step
         progress = max(trainer.global_step / self.steps, (now - self.origin) / self.seconds, self.progress)
         # Every process follows the first one's clock, or their weights would drift apart.
         self.progress, due = trainer.strategy.broadcast((progress, now - self.saved > CHECKPOINT_SECONDS))
         self.bars.update(self.bar, completed=100 * min(self.progress, 1))
+        stopped = trainer.strategy.reduce_boolean_decision(bool(self.signals), all=False)
         if self.progress >= 1:
             trainer.should_stop = True
-        elif due:
+        elif (due or stopped) and trainer.is_last_batch and not self.postponed:
+            self.postponed = True  # resumed from here, Lightning would skip validation and miscount the epochs
+        elif due or stopped:
+            self.postponed = False
             self._save(trainer, module)
+            if stopped:
+                raise _StoppedError
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         if module.history and trainer.is_global_zero:
@@ -77,5 +103,3 @@ class Schedule(Callback):
     def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
         if hasattr(self, "bars"):
             self.bars.stop()
-        if isinstance(exception, KeyboardInterrupt):
-            log.warning("Stopped. Run the same command again to go on from the last checkpoint.")

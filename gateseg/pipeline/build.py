@@ -8,11 +8,11 @@ from pathlib import Path
 from timeit import repeat, timeit
 from typing import Any
 
-import numpy as np
 import torch
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import keep_inputs, protect, remove
+from gateseg.core.files import keep_inputs
+from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe, Training
@@ -20,15 +20,14 @@ from gateseg.data.scoring import TOLERANCE
 from gateseg.deploy.latency import measure_latency
 from gateseg.deploy.onnx_export import export_onnx
 from gateseg.models.checkpoints import read_checkpoint
+from gateseg.models.fit import CHECKPOINT, SHORTEST_SECONDS, FitSettings, clear_run, fit
 from gateseg.models.loading import VALIDATION_SAMPLES
 from gateseg.models.module import Segmenter
 from gateseg.models.presets import preset
-from gateseg.models.training import CHECKPOINT, LOGS, SHORTEST_SECONDS, is_finished, train
 from gateseg.pipeline.evaluate import evaluate
 from gateseg.pipeline.frame_sets import FrameSet, open_sets
 from gateseg.pipeline.report import write_report
 from gateseg.runtime.detector import Detector
-from gateseg.runtime.gates import find_gates
 from gateseg.runtime.model_info import HALLWAY
 
 MODEL, REPORT, DATASET = "detector.onnx", "report.html", "dataset"
@@ -46,38 +45,57 @@ def build(
     tolerance: float = TOLERANCE,
     overwrite: bool = False,
     started: float | None = None,
+    **labelling: Any,
 ) -> dict[str, Any]:
-    """Build a detector in `out`, or go on with an interrupted build, within `minutes` of `started` (or of now)."""
-    started = started or time.monotonic()
-    minutes = minutes or recipe.train.minutes
+    """Build a detector in `out`, or go on with an interrupted build, within `minutes` of `started` (or of now).
+
+    `labelling` says where the labels of `eval_data` are, as for `open_sets`.
+    """
+    if recipe.task == HALLWAY:
+        raise InputError("this recipe is for hallways, which train in rounds. Use `gateseg hallway train`.")
+    with output_folder(out, "build") as folder:
+        started, minutes = started or time.monotonic(), minutes or recipe.train.minutes
+        return _build(recipe, folder, minutes, eval_data, tolerance, overwrite, started, labelling)
+
+
+def _build(
+    recipe: Recipe,
+    folder: OutputFolder,
+    minutes: float | None,
+    eval_data: Path | None,
+    tolerance: float,
+    overwrite: bool,
+    started: float,
+    labelling: dict[str, Any],
+) -> dict[str, Any]:
+    out = folder.path
     checkpoint, model, report = out / CHECKPOINT, out / MODEL, out / REPORT
 
     # Whatever can be refused is refused before the long work starts.
-    if recipe.task == HALLWAY:
-        raise InputError("this recipe is for hallways, which train in rounds. Use `gateseg hallway train`.")
     resuming = checkpoint.exists() and not overwrite
     labellers = [getattr(source, "model", None) for source in recipe.sources.values()]
     keep_inputs([recipe.train.weights, recipe.train.teacher, eval_data, *labellers], [checkpoint, model, out / DATASET])
-    protect([report] if resuming and is_finished(read_checkpoint(checkpoint)) else [report, model], overwrite)
-    given_sets = open_sets(eval_data) if eval_data else []
+    if resuming:
+        read_checkpoint(checkpoint)
+    folder.claim([REPORT, MODEL, *[CHECKPOINT] * (not resuming)], overwrite)
+    given_sets = open_sets(eval_data, **labelling) if eval_data else []
     finishing = _finishing_seconds(recipe.train, resuming, given_sets, len(recipe.sources))
 
     # Once training has begun, its dataset must stay the size that it is.
     cutoff = minutes and started + 60 * minutes * GENERATION_SHARE
     dataset = generate(recipe, out / DATASET, overwrite=overwrite, deadline=cutoff, extend=not resuming)
     if overwrite:
-        remove([checkpoint, model, report, out / LOGS])
+        folder.clear([REPORT, MODEL])
+        clear_run(folder)
     wanted = sum(source.count for source in recipe.sources.values())
     if len(dataset) < wanted:
         log.info("Training on %d samples, of the %d that the recipe asks for.", len(dataset), wanted)
 
-    options = [str(dataset.folder.resolve()), f"--out={out}", "--trainer.devices=1"]
-    limits = {"minutes": minutes, "trainer.max_epochs": recipe.train.epochs}
-    options += [f"--{option}={limit}" for option, limit in limits.items() if limit]
     deadline = minutes and started + 60 * minutes - finishing
     if deadline and deadline < time.monotonic() + SHORTEST_SECONDS:
         log.warning("%g minutes leave next to no time to train, and may be overrun. Give more --minutes.", minutes)
-    train(options, deadline, finished_ok=True)
+    train = recipe.train.model_copy(update={"minutes": minutes})
+    fit(FitSettings(dataset.folder, out, train, trainer={"devices": 1}), deadline, finished_ok=True)
     difference = export_onnx(checkpoint, model, dataset.folder)
 
     detector = Detector(model)
@@ -106,7 +124,7 @@ def _finishing_seconds(settings: Training, resuming: bool, sets: list[FrameSet],
     with torch.inference_mode():
         forward = min(repeat(lambda: module(torch.zeros(1, 3, *settings.size[::-1])), number=1, repeat=3))
     stand_in = Detector()
-    find_gates(np.eye(32), (32, 32), {"rectangle"})  # compiles now, and not after the deadline
+    stand_in.warm_up()  # compiles now, and not after the deadline
     seconds = 3 + 0.08 * len(list(module.modules())) + BENCH_SECONDS + 4  # export, benchmark, report
     seconds += sources * (SCORED_SAMPLES + VALIDATION_SAMPLES) * (forward + 0.006)
     for frames in sets:

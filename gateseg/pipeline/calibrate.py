@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import protect
 from gateseg.core.images import Size, rescale_points, size_of
+from gateseg.core.outputs import claim_file
 from gateseg.core.progress import track
-from gateseg.geometry.calibration import save_camera
+from gateseg.geometry.calibration import SIGNATURE, save_camera
 from gateseg.geometry.checkerboard import find_board
 from gateseg.geometry.lens_fit import LensFit, View, fit_lens
 from gateseg.runtime.video import Frames
@@ -34,10 +34,11 @@ def calibrate(video: Path, out: Path, overwrite: bool = False) -> dict[str, Any]
     """Fit a double-sphere lens to a video or a folder of pictures, and save it in Kalibr's layout."""
     if out.suffix.lower() not in (".yaml", ".yml") or out.is_dir():
         raise InputError(f"{out}: the calibration is one YAML file. Give --out a name such as camera.yaml.")
-    protect([out], overwrite)
+    claim_file(out, overwrite, SIGNATURE.encode())
     views, size, lit = _find_views(video)
     fit = fit_lens(views, size)
     uncertainty = _judge(video, fit, lit)
+    claim_file(out, overwrite, SIGNATURE.encode())  # again, since the fit takes a while
     save_camera(fit.camera, out)
     return {
         "camera": str(out),

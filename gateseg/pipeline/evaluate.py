@@ -1,6 +1,7 @@
 """Scoring a detector, and finding its best and worst frames."""
 
 import heapq
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import protect
 from gateseg.core.images import save_image, size_of
+from gateseg.core.outputs import output_folder
 from gateseg.core.progress import track
 from gateseg.data.gate_scoring import GateScore
 from gateseg.data.preview import annotate, contact_sheet
@@ -95,9 +96,14 @@ def evaluate_path(
     `labelling` is as for `open_sets`.
     """
     sets = open_sets(path, detector.info.provenance.get("dataset_digest"), **labelling)
-    if out:
-        protect([out / "worst.jpg", out / "best.jpg"], overwrite)
-    scores = [evaluate(detector, frames, tolerance) for frames in sets]
+    with output_folder(out, "eval") if out else nullcontext() as folder:
+        if folder:
+            folder.claim(["worst.jpg", "best.jpg"], overwrite)
+        scores = [evaluate(detector, frames, tolerance) for frames in sets]
+        if folder and any(score.counts.images for score in scores):
+            for kind in "worst", "best":
+                pictures = [shown.image for score in scores for shown in getattr(score, kind)]
+                save_image(folder.path / f"{kind}.jpg", contact_sheet(pictures))
     pooled = Score(path.resolve().name, all(score.real for score in scores), tolerance)
     for score in scores:
         pooled.counts, pooled.gates = pooled.counts.plus(score.counts), pooled.gates.plus(score.gates)
@@ -106,11 +112,6 @@ def evaluate_path(
             f"{path}: no labelled frames to score. Give the openings' corners, in a corners.csv or with --labels, "
             "or look at `gateseg predict`'s overlays."
         )
-    if out:
-        for kind in "worst", "best":
-            save_image(
-                out / f"{kind}.jpg", contact_sheet([shown.image for score in scores for shown in getattr(score, kind)])
-            )
     result = pooled.figures() | {"sets": [score.figures() for score in scores if score.counts.images]}
     result["skipped"] = [message for frames in sets for message in frames.skipped()]
     return result | {"robustness": robustness(detector, sets, tolerance)} if robust else result

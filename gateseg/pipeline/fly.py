@@ -12,13 +12,14 @@ import numpy as np
 
 from gateseg.core.bundled import bundled
 from gateseg.core.errors import InputError
-from gateseg.core.files import keep_inputs, protect
+from gateseg.core.files import keep_inputs
+from gateseg.core.outputs import claim_file
 from gateseg.core.progress import log
 from gateseg.runtime.console import Keyboard, stop_signal
 from gateseg.runtime.failsafe import Limits
 from gateseg.runtime.feed import Feed, Source, Stillness
 from gateseg.runtime.flight import Flight, Flyer
-from gateseg.runtime.flight_log import FlightLog
+from gateseg.runtime.flight_log import LIBRARY, FlightLog
 from gateseg.runtime.links.base import Link
 from gateseg.runtime.links.drone import Drone
 from gateseg.runtime.links.opening import link_kind, open_link
@@ -122,7 +123,7 @@ def navigate(
 def _fly(crew: Crew, plan: Plan, overwrite: bool) -> dict[str, Any]:
     drone, task = crew.drone, crew.model.info.task
     keep_inputs([plan.video, plan.drone, plan.airframe, crew.model.path], [plan.log])
-    protect([plan.log], overwrite)
+    claim_file(plan.log, overwrite, LIBRARY.encode())
     with ExitStack() as stack:
         source: Source
         is_still: Callable[[Any], bool]

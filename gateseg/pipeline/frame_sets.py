@@ -11,6 +11,7 @@ import numpy as np
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
+from gateseg.core.images import warn_skipped
 from gateseg.core.progress import log
 from gateseg.data.footage import Footage
 from gateseg.data.labels.finding import corner_table
@@ -93,7 +94,6 @@ def _labelled(footage: Footage) -> FrameSet:
     def samples() -> Iterator[Sample]:
         skipped[:] = survey.skipped
         yield from (sample for sample, _ in read_takes(takes, skipped))
-        if skipped:
-            log.warning("Skipped %d that could not be read:\n%s", len(skipped), "\n".join(skipped[:20]))
+        warn_skipped(skipped)
 
     return FrameSet(footage.path.name, True, len(takes), samples, skipped.copy)

@@ -11,16 +11,17 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from gateseg.core.errors import InputError, suggest
-from gateseg.core.files import protect, remove
+from gateseg.core.outputs import output_folder
 from gateseg.geometry.faces import ORIGIN, U, V
 from gateseg.pipeline.depth_scoring import pair_frames, score_depth
 from gateseg.pipeline.hallway_flights import BUILDINGS, CONTROLLERS, building_of, fly_all
 from gateseg.policy.plots import save_figure
+from gateseg.runtime.backends import Backend
 from gateseg.runtime.hallway_maps import STEP
 from gateseg.runtime.navigator import Navigator
 from gateseg.sim.hallway import Flown
 
-SURVIVAL, PRECISION, TRAJECTORIES = "survival.png", "precision-recall.png", "trajectories"
+RESULTS = SURVIVAL, PRECISION, TRAJECTORIES = "survival.png", "precision-recall.png", "trajectories"
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,25 @@ def evaluate_hallway(
     if not trial.starts and not rgbd:
         raise InputError("with no starts there is nothing to score. Give --starts, or --rgbd.")
     backend = Navigator(model).model.backend
-    results = [out / name for name in (SURVIVAL, PRECISION, TRAJECTORIES)] if out else []
-    protect(results, overwrite)
+    if out is None:
+        return _score(model, backend, trial, rgbd)[0]
+    with output_folder(out, "hallway eval") as folder:
+        folder.claim(RESULTS, overwrite)
+        result, flown = _score(model, backend, trial, rgbd)
+        folder.clear(RESULTS)
+        for (controller, setting), flights in flown.items():
+            _plot_paths(out / TRAJECTORIES / f"{controller}-{setting}.png", flights, trial.seed, setting == "furnished")
+        if flown:
+            _plot_survival(out / SURVIVAL, result)
+        if rgbd:
+            _plot_precision(out / PRECISION, result["rgbd"])
+    return result
+
+
+def _score(
+    model: Path, backend: Backend, trial: Trial, rgbd: Path | None
+) -> tuple[dict[str, Any], dict[tuple[str, str], list[Flown]]]:
+    """Return the figures, and the flights by controller and setting."""
     result: dict[str, Any] = {"rgbd": score_depth(backend, pair_frames(rgbd))} if rgbd else {}
     flown = {}
     if trial.starts:
@@ -58,15 +76,7 @@ def evaluate_hallway(
                     model, controller, starts, trial.steps, trial.seed, setting == "furnished", trial.workers
                 )
         result = result["furnished"][CONTROLLERS[0]] | result
-    if out:
-        remove(results)
-        for (controller, setting), flights in flown.items():
-            _plot_paths(out / TRAJECTORIES / f"{controller}-{setting}.png", flights, trial.seed, setting == "furnished")
-        if flown:
-            _plot_survival(out / SURVIVAL, result)
-        if rgbd:
-            _plot_precision(out / PRECISION, result["rgbd"])
-    return result
+    return result, flown
 
 
 def _plot_survival(path: Path, result: dict[str, Any]) -> None:

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import atomic, keep_inputs, protect, remove
+from gateseg.core.files import atomic, keep_inputs, remove
+from gateseg.core.outputs import output_folder
 from gateseg.core.progress import log
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
+from gateseg.data.store import dataset_files
 from gateseg.deploy.onnx_export import export_onnx
+from gateseg.models.fit import CHECKPOINT, FitSettings, clear_run, fit
 from gateseg.models.presets import preset
-from gateseg.models.training import CHECKPOINT, train
 from gateseg.pipeline.build import DATASET, GENERATION_SHARE
 from gateseg.runtime.model_info import HALLWAY
 
@@ -29,11 +31,36 @@ def train_hallway(recipe: Recipe, out: Path, rounds: int, overwrite: bool = Fals
         raise InputError("this recipe is for gates. Use `gateseg build`, or give one like the bundled hallways.")
     if not minutes:
         raise InputError("the recipe has no train.minutes. Give --minutes.")
-    results = [out / MODEL, *out.glob("round-[0-9]*")]
-    keep_inputs([recipe.train.weights, *(source.policy for source in recipe.sources.values())], results)
-    protect([out / MODEL], overwrite)
-    if overwrite:
-        remove(results)
+    with output_folder(out, "hallway train") as folder:
+        earlier = [path for path in out.glob("round-*") if path.is_dir() and path.name[6:].isdecimal()]
+        inputs = [recipe.train.weights, *(source.policy for source in recipe.sources.values())]
+        keep_inputs(inputs, [out / MODEL, *earlier])
+        folder.claim([MODEL], overwrite)
+        if overwrite:
+            for path in earlier:
+                _clear_round(path)
+            folder.clear([MODEL])
+        last = _rounds(recipe, out, rounds, minutes, started)
+        with atomic(out / MODEL) as partial:
+            partial.write_bytes((last / MODEL).read_bytes())
+    return {
+        "model": str(out / MODEL),
+        "checkpoint": str(last / CHECKPOINT),
+        "rounds": rounds,
+        "minutes": round((time.monotonic() - started) / 60, 2),
+    }
+
+
+def _clear_round(path: Path) -> None:
+    with output_folder(path, "hallway train") as folder:
+        folder.claim([MODEL, CHECKPOINT], overwrite=True)
+        folder.clear([MODEL])
+        clear_run(folder)
+        remove(dataset_files(path / DATASET))
+
+
+def _rounds(recipe: Recipe, out: Path, rounds: int, minutes: float, started: float) -> Path:
+    """Run every round, and return the last one's folder."""
     folders, shares = [out / f"round-{number}" for number in range(rounds + 1)], [GROWTH**n for n in range(rounds + 1)]
     for number, folder in enumerate(folders):
         # Its share, less a part of what earlier rounds overran. It gains nothing from those that an earlier run did.
@@ -41,14 +68,7 @@ def train_hallway(recipe: Recipe, out: Path, rounds: int, overwrite: bool = Fals
         seconds = shares[number] * min(60 * minutes / sum(shares), left / sum(shares[number:]))
         log.info("Round %d of %d: %s.", number, rounds, "action values" if number else "free space")
         _round(_recipe_for(recipe, folders[:number]), folder, seconds)
-    with atomic(out / MODEL) as partial:
-        partial.write_bytes((folders[-1] / MODEL).read_bytes())
-    return {
-        "model": str(out / MODEL),
-        "checkpoint": str(folders[-1] / CHECKPOINT),
-        "rounds": rounds,
-        "minutes": round((time.monotonic() - started) / 60, 2),
-    }
+    return folders[-1]
 
 
 def _recipe_for(recipe: Recipe, earlier: Sequence[Path]) -> Recipe:
@@ -69,8 +89,12 @@ def _recipe_for(recipe: Recipe, earlier: Sequence[Path]) -> Recipe:
 def _round(recipe: Recipe, folder: Path, seconds: float) -> None:
     """Generate, train and export, or do what is left of that. A finished round is only checked against the recipe."""
     started, begun = time.monotonic(), (folder / CHECKPOINT).exists()
-    dataset = generate(recipe, folder / DATASET, deadline=started + seconds * GENERATION_SHARE, extend=not begun)
-    options = [str(dataset.folder.resolve()), f"--out={folder}", "--trainer.devices=1"]
-    checkpoint = train(options, started + seconds - EXPORT_SECONDS, finished_ok=True)
-    if not (folder / MODEL).exists():
-        export_onnx(checkpoint, folder / MODEL)
+    with output_folder(folder, "hallway train") as results:
+        if not begun:
+            results.claim([MODEL], overwrite=False)
+        dataset = generate(recipe, folder / DATASET, deadline=started + seconds * GENERATION_SHARE, extend=not begun)
+        settings = FitSettings(dataset.folder, folder, trainer={"devices": 1})
+        checkpoint = fit(settings, started + seconds - EXPORT_SECONDS, finished_ok=True)
+        if not (folder / MODEL).exists():
+            results.claim([MODEL], overwrite=False)
+            export_onnx(checkpoint, folder / MODEL, dataset.folder)

@@ -13,8 +13,9 @@ import numpy as np
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
-from gateseg.core.files import atomic, keep_inputs, protect, write_text
+from gateseg.core.files import atomic, write_text
 from gateseg.core.images import find_images, load_image, rescale_points, resize, save_image, size_of
+from gateseg.core.outputs import output_folder
 from gateseg.data.gate_photo import GateFace, cut_face, parse_corners
 from gateseg.data.preview import annotate, contact_sheet, fit
 from gateseg.data.recipe import Recipe
@@ -56,9 +57,9 @@ def init(
         raise InputError("each --back-photo goes with the --gate-photo in the same place, and there are more backs.")
     if backgrounds:
         find_images(backgrounds)
-    protect([folder / RECIPE], overwrite)  # before anyone clicks corners in vain
     # Everything is made and tried aside first, so that bad input leaves nothing behind.
-    with TemporaryDirectory() as scratch:
+    with output_folder(folder, "init") as results, TemporaryDirectory() as scratch:
+        results.claim([RECIPE, PREVIEW], overwrite)  # before anyone clicks corners in vain
         draft, panels = Path(scratch), list[np.ndarray]()
         names = [f"gate{number + 1 if number else ''}" for number in range(max(len(fronts), 1))]
         for number, name in enumerate(names):
@@ -79,9 +80,7 @@ def init(
         gates, photos = _yaml([f"{name}.yaml" for name in names]), backgrounds and _yaml(str(backgrounds.resolve()))
         write_text(draft / RECIPE, fill("recipe.yaml", gates=gates, camera=camera, backgrounds=photos))
         files = [*draft.iterdir(), draft / PREVIEW]
-        results = [folder / file.name for file in files]
-        keep_inputs([photo.path for photo in (*fronts, *backs)], results)
-        protect(results, overwrite)
+        results.claim([file.name for file in files], overwrite, [photo.path for photo in (*fronts, *backs)])
         save_image(
             draft / PREVIEW, contact_sheet(panels + _composites(Recipe.load(draft / RECIPE), 8 + -len(panels) % 4))
         )

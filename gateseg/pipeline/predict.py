@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import atomic, keep_inputs, protect, remove
+from gateseg.core.files import atomic, keep_inputs
 from gateseg.core.images import save_image, size_of
+from gateseg.core.outputs import output_folder
 from gateseg.core.progress import track
 from gateseg.pipeline.predictors import MASKS, RANGES, GatePredictor, HallwayPredictor, Prediction, Predictor
 from gateseg.pipeline.prelabels import prelabel_writer
@@ -33,21 +34,23 @@ def predict(
     stream: TextIO | None = None,
 ) -> dict[str, Any]:
     """Predict in every frame, writing the results to `out` and each frame's JSON line to `stream`."""
-    # Pre-labels may have been corrected since, so they go only when new ones are asked for.
-    results = [out / name for name in (*RESULTS, *[PRELABELS] * prelabels)] if out else []
-    keep_inputs([frames.source, *frames.paths], results)
-    protect(results, overwrite)
+    written = [predictor.lines, *predictor.folders, *[VIDEO if frames.rate else OVERLAYS] * overlays]
+    written += [PRELABELS] * prelabels
     count = gates = 0
     with ExitStack() as stack:
+        folder = out and stack.enter_context(output_folder(out, "predict", Path(frames.source).resolve()))
+        if folder:
+            folder.claim(written, overwrite, [frames.source, *frames.paths])
+            keep_inputs([frames.source, *frames.paths], [folder.path / name for name in RESULTS])
         writers = [_line_writer(stream)] if stream else []
         for frame in track(frames, "frames", frames.count or None):
             try:
                 prediction = predictor(frame.rgb)
             except InputError as error:
                 raise InputError(f"{frames.source}: {frame.name}: {error}") from None
-            if out and not count:  # only now that there is something to replace them with
-                remove(results)
-                writers += _file_writers(stack, out / predictor.lines, frames.rate, overlays, prelabels)
+            if folder and not count:  # only now that there is something to replace them with
+                folder.clear([*RESULTS, *written])
+                writers += _file_writers(stack, folder.path / predictor.lines, frames.rate, overlays, prelabels)
             for write in writers:
                 write(frame, prediction)
             count, gates = count + 1, gates + len(prediction.fields.get("gates", ()))

@@ -38,6 +38,8 @@ class Predictor(Protocol):
 
     lines: str
     """The name of the file of JSON lines."""
+    folders: list[str]
+    """Those that its pictures go to."""
 
     def __call__(self, rgb: np.ndarray) -> Prediction:
         """Predict in an RGB uint8 frame."""
@@ -46,7 +48,7 @@ class Predictor(Protocol):
 class GatePredictor:
     """The mask and the gates, with a ring on each corner that was seen."""
 
-    lines = "gates.jsonl"
+    lines, folders = "gates.jsonl", [MASKS]
 
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
@@ -64,7 +66,7 @@ class GatePredictor:
 class HallwayPredictor:
     """The value and range maps of the whole frame, stretched to the model's shape, with a ring on the best bin."""
 
-    lines = "directions.jsonl"
+    lines, folders = "directions.jsonl", [MASKS, RANGES]
 
     def __init__(self, model: LoadedModel, camera: "Camera | None", video: bool) -> None:
         """The `camera` gives each bin's direction. Without one they are those of the model's own.

@@ -24,6 +24,8 @@ def prelabel_writer(folder: Path) -> Iterator[Callable[[Frame, Quads], None]]:
     def write(frame: Frame, gates: Quads) -> None:
         picture, (width, height) = folder / f"{frame.name}.jpg", size_of(frame.rgb)
         save_image(picture, frame.rgb)
+        if not gates:  # an empty entry would say that there is none, when the model may only have missed it
+            return
         # Both tools measure from a pixel's edge.
         polygons = [[[round(x + 0.5, 2), round(y + 0.5, 2)] for x, y in corners] for corners in gates]
         shapes: list[dict[str, object]] = [

@@ -1,7 +1,6 @@
 """Scoring a policy as Table I of Geles et al. does."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
-from gateseg.core.files import protect
+from gateseg.core.outputs import output_folder
 from gateseg.core.progress import progress_bars
 from gateseg.runtime.policy import MASK_SIDE, RATE_HZ, Policy
 from gateseg.sim import episode
@@ -60,24 +59,32 @@ def evaluate(
     """Return the scores. `out` gets plots and a video; `sweep` adds the success at each gate displacement."""
     if (trial.blind or trial.blank_seconds) and (trial.detector or "mask" not in policy.inputs):
         raise InputError("only simulated masks can be blanked: not a detector's, and not for a state-based policy.")
-    with ExitStack() as stack:
-        film = None
-        if out:
-            from gateseg.policy import plots  # matplotlib and PyAV take a second to import
-            from gateseg.runtime.video import video_writer
+    if out is None:
+        return _evaluate(policy, race, trial, sweep)[0]
+    from gateseg.policy import plots  # matplotlib and PyAV take a second to import
+    from gateseg.runtime.video import video_writer
 
-            protect([out / PATHS, out / VIDEO, *[out / SWEEP] * sweep], overwrite)
-            film = stack.enter_context(video_writer(out / VIDEO, RATE_HZ))
-        drones, traces = fly(policy, race, trial, film)
-    result: dict[str, Any] = score(drones, race) | {"physics": trial.physics}
-    if sweep:
-        flown = (fly(policy, race, replace(trial, gate_shift=shift))[0] for shift in SHIFTS)
-        result["sweep"] = [{"shift_m": s, **score(drones, race)} for s, drones in zip(SHIFTS, flown, strict=True)]
-    if out:
+    with output_folder(out, "policy eval") as folder:
+        folder.claim([PATHS, VIDEO, *[SWEEP] * sweep], overwrite)
+        with video_writer(out / VIDEO, RATE_HZ) as film:
+            result, drones, traces = _evaluate(policy, race, trial, sweep, film)
+        folder.clear([SWEEP])  # an earlier run's would pass for this one's
         plots.plot_paths(out / PATHS, race, traces, drones["outcome"] == episode.FINISHED)
         if sweep:
             plots.plot_sweep(out / SWEEP, result["sweep"])
     return result
+
+
+def _evaluate(
+    policy: Policy, race: Race, trial: Trial, sweep: bool, film: Callable[[np.ndarray], None] | None = None
+) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
+    """Return the scores, and then what `fly` does."""
+    drones, traces = fly(policy, race, trial, film)
+    result: dict[str, Any] = score(drones, race) | {"physics": trial.physics}
+    if sweep:
+        flown = (fly(policy, race, replace(trial, gate_shift=shift))[0] for shift in SHIFTS)
+        result["sweep"] = [{"shift_m": s, **score(drones, race)} for s, drones in zip(SHIFTS, flown, strict=True)]
+    return result, drones, traces
 
 
 def fly(

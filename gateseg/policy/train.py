@@ -11,7 +11,8 @@ import cv2
 import torch
 
 from gateseg.core.errors import InputError
-from gateseg.core.files import protect, remove, write_text
+from gateseg.core.files import write_text
+from gateseg.core.outputs import output_folder
 from gateseg.core.progress import log, progress_bars
 from gateseg.models.checkpoints import FORMAT_VERSION, CheckpointFiles, read_checkpoint
 from gateseg.policy.evaluate import Trial, evaluate
@@ -29,10 +30,20 @@ CHECKPOINT_SECONDS = 30
 
 def train(race: Race, method: Method, out: Path, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
     """Train, write the policy into `out`, and score it. An interrupted run continues, unless told to `overwrite`."""
-    if overwrite:
-        remove(out / name for name in (POLICY, TEACHER, STATE, HISTORY))
-    protect([out / POLICY], overwrite=False)
-    run = _Run(race, method, seed, out)
+    with output_folder(out, "policy train") as folder:
+        if resuming := (out / STATE).exists() and not overwrite:
+            folder.claim([POLICY], overwrite=False)
+        else:
+            folder.claim([POLICY, TEACHER, STATE, HISTORY], overwrite)
+            folder.clear([POLICY, TEACHER, STATE, HISTORY])
+        run = _Run(race, method, seed, out)
+        for name in (TEACHER, STATE, HISTORY) if resuming else ():
+            folder.adopt(name)
+        return _train(run, seed)
+
+
+def _train(run: "_Run", seed: int) -> dict[str, Any]:
+    race, method, out = run.race, run.method, run.out
     torch.manual_seed(seed)
     torch.set_num_threads(min(cv2.getNumberOfCPUs(), 8))
     share = method.student.share if method.student else 0.0
@@ -68,8 +79,6 @@ class _Run:
                 )
             self.stages, self.history = saved["stages"], saved["history"]
             log.info("Continuing after %.1f minutes of %s.", self.spent()["minutes"], out / STATE)
-        else:
-            protect([out / TEACHER, out / HISTORY], overwrite=False)
         self.seed = seed + 1000 * len(self.history)  # so that a continued run does not fly the same flights again
 
     def spent(self) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event
 
+from gateseg.core.signals import handling, stop_event
+
 
 class Keyboard:
     """Lines typed on standard input."""
@@ -29,14 +31,8 @@ class Keyboard:
 @contextmanager
 def stop_signal() -> Iterator[Event]:
     """Yield an event that is set by any signal that would have ended or suspended the process."""
-    stop = Event()
     names = "SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGUSR1", "SIGUSR2"
-    handlers = {getattr(signal, name): lambda *_: None if stop.is_set() else stop.set() for name in names}
+    numbers = [getattr(signal, name) for name in names]
     # A background job that touched the terminal would be suspended too.
-    ignored = dict.fromkeys([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN)
-    before = {number: signal.signal(number, handler) for number, handler in (handlers | ignored).items()}
-    try:
+    with handling([signal.SIGTTIN, signal.SIGTTOU], signal.SIG_IGN), stop_event(numbers) as stop:
         yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

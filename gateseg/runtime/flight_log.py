@@ -17,6 +17,7 @@ from gateseg.runtime.hallway_maps import VALUE
 from gateseg.runtime.model_info import GATE_EDGES, HALLWAY
 
 FORMAT_VERSION = 1
+LIBRARY = "gateseg"  # in the file's header
 BACKLOG = 5000  # messages, or half a minute, that may wait for the disk before any is dropped
 CHUNK_BYTES = 2**15  # under a second's worth, which is what a killed process loses
 _NUMBER, _INTEGER, _TEXT = {"type": "number"}, {"type": "integer"}, {"type": "string"}
@@ -70,7 +71,7 @@ class FlightLog:
         try:
             with file:
                 writer = self._mcap.Writer(file, CHUNK_BYTES)
-                writer.start(library="gateseg")
+                writer.start(library=LIBRARY)
                 facts = about | {"format_version": FORMAT_VERSION}
                 writer.add_metadata("gateseg", {key: str(value) for key, value in facts.items()})
                 channels = {}

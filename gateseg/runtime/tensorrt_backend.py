@@ -1,5 +1,6 @@
 """Running an engine with TensorRT 10, 11 or RTX: pinned buffers at fixed addresses, and one CUDA graph."""
 
+import os
 import threading
 import weakref
 from functools import cache
@@ -89,7 +90,7 @@ class TensorRtBackend:
 
     def __init__(self, path: Path) -> None:
         stored = Engine.load(path)
-        self.info, self.origin = stored.info, stored.origin
+        self.info, self.origin, self.pid = stored.info, stored.origin, os.getpid()
         extra = EXTRAS[self.origin.library]
         try:
             trt = load_tensorrt(self.origin.library)
@@ -151,6 +152,8 @@ class TensorRtBackend:
         check(copy(mask.ctypes.data, self.mask_address, mask.nbytes, kinds.cudaMemcpyDeviceToHost, stream))
 
     def run(self, image: np.ndarray) -> np.ndarray:
+        if os.getpid() != self.pid:
+            raise InputError("CUDA does not survive a fork. Start workers with multiprocessing's 'spawn' method.")
         with self.lock:  # there is one set of buffers
             self.image[0] = image
             check(self.gpu.api.cudaGraphLaunch(self.graph, self.stream))

@@ -25,7 +25,12 @@ def run(x):
 def package(tmp_path):
     (tmp_path / "gateseg/core").mkdir(parents=True)
     shutil.copy(jit.__file__, tmp_path / "gateseg/core")
-    files = {"__init__": "", "constants": "GAIN = 2", "helper": HELPER + "    return x * constants.GAIN", "main": KERNEL}
+    files = {
+        "__init__": "",
+        "constants": "GAIN = 2",
+        "helper": HELPER + "    return x * constants.GAIN",
+        "main": KERNEL,
+    }
     for name, text in files.items():
         (tmp_path / f"gateseg/{name}.py").write_text(text)
     return tmp_path / "gateseg"

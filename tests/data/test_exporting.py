@@ -88,6 +88,5 @@ def test_an_export_imports_again(export, tmp_path, cli, kind, labels, options, t
 def test_nothing_is_overwritten_unasked(export, tmp_path):
     assert "Did you mean 'coco'" in export("cocoa").err
     assert export("coco").code == 0
-    (tmp_path / "images" / "stale.jpg").touch()
     assert "--overwrite" in export("coco").err
-    assert export("coco", "--overwrite").code == 0 and not (tmp_path / "images" / "stale.jpg").exists()
+    assert export("masks", "--overwrite").code == 0 and not (tmp_path / "annotations.json").exists()

@@ -4,6 +4,7 @@ from PIL import Image
 
 from gateseg.core.images import decode_image, load_image
 from gateseg.data.original_jpeg import original_jpeg
+from gateseg.data.store import Dataset
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8))
 
@@ -24,3 +25,9 @@ def test_a_file_that_would_decode_otherwise_is_not_kept(tmp_path, name):
     exif[0x0112] = 3
     NOISE.save(tmp_path / name, exif=exif)
     assert original_jpeg(tmp_path / name, load_image(tmp_path / name)) is None
+
+
+def test_an_import_keeps_a_jpegs_pixels(tmp_path, cli):
+    NOISE.save(tmp_path / "a.jpg")
+    cli("data", "import", tmp_path / "a.jpg", "--out", tmp_path / "out")
+    assert (Dataset(tmp_path / "out")[0].image == load_image(tmp_path / "a.jpg")).all()

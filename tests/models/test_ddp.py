@@ -12,8 +12,8 @@ import torch
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.models.checkpoints import read_checkpoint
+from gateseg.models.fit import is_finished
 from gateseg.models.networks import build_network
-from gateseg.models.training import is_finished
 
 TRAIN = Path(__file__).parents[2] / "train.py"
 WITNESS = """

@@ -1,27 +1,37 @@
 import os
 import pickle
+import shutil
+import signal
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from lightning import Callback
 
 from gateseg import InputError
+from gateseg.core.signals import exiting_on_signals
 from gateseg.data.generate import generate
-from gateseg.data.recipe import Recipe
+from gateseg.data.recipe import Recipe, Training
 from gateseg.data.sample import Sample
 from gateseg.data.store import Dataset, Manifest, Source, write_shard
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.raster import rasterise
 from gateseg.models import schedule
 from gateseg.models.checkpoints import read_checkpoint
+from gateseg.models.fit import FitSettings, fit, is_finished
 from gateseg.models.loading import Draws, Examples
 from gateseg.models.losses import edge_loss
 from gateseg.models.module import Segmenter
-from gateseg.models.training import is_finished, train
+from gateseg.models.training import parse_settings
 
 SMALL = ["--data.workers=0", "--data.batch_size=4"]
+
+
+def train(arguments):
+    return fit(parse_settings(arguments))
 
 
 def stored(folder, samples):
@@ -65,6 +75,51 @@ def test_a_run_that_died_goes_on_and_a_finished_one_is_kept(built, tmp_path, clo
     assert clock.now < 70 + 25  # it did not start again from nothing
     with pytest.raises(InputError, match="already exists"):
         train(arguments)
+
+
+class Witness(Callback):
+    """Lists each batch's checksum, and sends this process SIGTERM during some steps."""
+
+    def __init__(self, stops=()):
+        self.batches, self.stops = [], stops
+
+    def on_train_batch_start(self, trainer, module, batch, index):
+        self.batches.append(batch["image"].double().sum().item())
+        if len(self.batches) in self.stops:
+            signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(("workers", "accumulate"), [(0, 1), (1, 1), (0, 2)])
+def test_a_run_that_is_stopped_and_moved_sees_the_batches_of_an_unbroken_one(tmp_path, workers, accumulate):
+    images = np.random.default_rng(0).integers(0, 256, (100, 64, 64, 3), np.uint8)
+    dataset = stored(tmp_path / "data", map(Sample, images))
+    train = Training(weights="random", size=64, crop=0, batch_size=2, epochs=3, accumulate=accumulate)
+
+    def run(out, witness):
+        fit(FitSettings(dataset.folder, out, train, workers=workers, trainer={"callbacks": witness}))
+
+    run(tmp_path / "whole", whole := Witness())
+    broken = Witness(stops=[7, 50, 61, 100])  # an epoch has 50 batches
+    for part in range(4):
+        with pytest.raises(SystemExit, match="143"), exiting_on_signals():
+            run(tmp_path / f"part{part}", broken)
+        (tmp_path / f"part{part}").rename(tmp_path / f"part{part + 1}")
+    run(tmp_path / "part4", broken)
+    assert len(set(whole.batches)) == 150 and broken.batches == whole.batches
+    first, second = (read_checkpoint(tmp_path / name / "detector.ckpt")["state_dict"] for name in ("whole", "part4"))
+    assert all(torch.allclose(first[key], second[key], atol=1e-4) for key in first)
+
+
+def test_a_checkpoint_names_no_folder_and_knows_its_teacher_by_content(built, tmp_path):
+    teacher = Path(shutil.copy(built.checkpoint, tmp_path / "teacher.ckpt"))
+    options = [f"--model.teacher={teacher}", f"--model.weights={teacher}", "--trainer.max_steps=1", *SMALL]
+    path = train([str(built.dataset), f"--out={tmp_path / 'run'}", *options])
+    for file in path, built.checkpoint:
+        assert str(tmp_path.parent).encode() not in file.read_bytes()
+    assert read_checkpoint(path)["gateseg"]["provenance"]["settings"]["teacher"] == "teacher.ckpt"
+    shutil.copy(path, teacher)
+    with pytest.raises(InputError, match="other settings"):
+        train([str(built.dataset), f"--out={tmp_path / 'run'}", *options])
 
 
 def test_a_checkpoint_runs_no_code(tmp_path, cli):
@@ -158,8 +213,9 @@ def test_self_labelled_frames_get_gates_and_are_never_validated_on(built, tmp_pa
     )
     dataset = generate(Recipe.load(tmp_path / "recipe.yaml"), tmp_path / "out", workers=1)
     truths = {sample.name: sample.labels.corners for sample in originals}
+    found = [sample for sample in dataset if sample.labels]
     errors = [
-        np.nanmin(np.abs(truths[s.name] - gate).max((1, 2)), initial=99) for s in dataset for gate in s.labels.corners
+        np.nanmin(np.abs(truths[s.name] - gate).max((1, 2)), initial=99) for s in found for gate in s.labels.corners
     ]
     assert len(errors) > 15 and np.median(errors) < 3
-    assert [len(part) for part in dataset.split()["self-labelled"]] == [120, 0]
+    assert [len(part) for part in dataset.split()["self-labelled"]] == [len(found), 0]

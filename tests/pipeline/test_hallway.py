@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gateseg.core.bundled import locate
+from gateseg.core.files import checksum
 from gateseg.data.recipe import Recipe
 from gateseg.data.store import Dataset
 from gateseg.models.checkpoints import read_checkpoint
@@ -33,8 +34,8 @@ def test_free_space_comes_first_and_then_values(trained):
     flown = np.array([maps for maps, known in second if known[VALUE].all()])
     assert 20 < len(flown) < 76 and flown[:, TRAIL].any()
     assert np.corrcoef(flown[:, VALUE].ravel(), flown[:, FREE].ravel())[0, 1] > 0.3
-    settings = read_checkpoint(trained / "round-1/detector.ckpt")["gateseg"]["provenance"]["settings"]
-    assert settings["weights"] == str(trained / "round-0/detector.ckpt")
+    provenance = read_checkpoint(trained / "round-1/detector.ckpt")["gateseg"]["provenance"]
+    assert provenance["sha256"] == {"weights": checksum(trained / "round-0/detector.ckpt")}
     assert open_backend(trained / "hallway.onnx").run(np.zeros((96, 128, 3), np.uint8)).shape == (MAPS, GRID, GRID)
 
 

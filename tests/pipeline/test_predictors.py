@@ -64,7 +64,7 @@ def test_one_tasks_results_replace_all_of_the_others(cli, colour_model, frame, t
     command = "predict", frame, "--out", tmp_path / "out"
     assert cli(*command, "--model", colour_model).code == 0 and cli(*command).code == 2
     assert cli(*command, "--overwrite").code == 0
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"masks", "overlays", "gates.jsonl"}
+    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {"masks", "overlays", "gates.jsonl"}
 
 
 def test_what_needs_gates_refuses_a_hallway_model(cli, colour_model, write_hallway, frame, tmp_path):

@@ -37,7 +37,7 @@ def test_it_writes_plots_and_a_video_and_keeps_them(cli, tmp_path):
     result = cli(*command).json
     errors = [row["gate_error_m"] for row in result["sweep"]]
     assert [row["shift_m"] for row in result["sweep"]] == [0, 0.1, 0.2, 0.3, 0.4, 0.5] and errors[-1] > errors[0]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["flight.mp4", "sweep.png", "trajectories.png"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["flight.mp4", "sweep.png", "trajectories.png"]
     with av.open(tmp_path / "flight.mp4") as video:
         assert video.streams.video[0].frames / 50 == pytest.approx(result["lap_time_s"], rel=0.2)
     assert cli(*command).code == 2

@@ -9,7 +9,7 @@ import numpy as np
 from gateseg.core.errors import InputError
 from gateseg.data.recordings.containers import Container
 from gateseg.data.recordings.messages import FOXGLOVE, field, frame_id
-from gateseg.geometry.calibration import model_for_distortion
+from gateseg.geometry.calibration_formats import model_for_distortion
 from gateseg.geometry.camera import Camera
 
 CAMERA_INFO, TEXT, CALIBRATION = "sensor_msgs/msg/CameraInfo", "std_msgs/msg/String", f"{FOXGLOVE}CameraCalibration"
@@ -23,14 +23,16 @@ def recorded_camera(bag: Container, images: str, only_camera: bool) -> Camera | 
         return None
     message = bag.first(topic)
     try:
-        if bag.topics[topic].kind == TEXT:
-            return _from_text(message.data)
-        return _from_camera_info(message, rectified="_rect" in images)
+        as_text = bag.topics[topic].kind == TEXT
+        camera = _from_text(message.data) if as_text else _from_camera_info(message, rectified="_rect" in images)
     except (ValueError, LookupError, AttributeError, TypeError) as error:
         raise InputError(
             f"{bag.path}: the calibration in {topic} cannot be used: {str(error).rstrip('.')}. "
             "Give a calibration file (--camera, or 'camera' in a recipe)."
         ) from None
+    if camera:
+        camera.report_missing_rays(bag.path)
+    return camera
 
 
 def _by_name(bag: Container, images: str) -> str | None:

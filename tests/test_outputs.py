@@ -1,0 +1,219 @@
+"""Every command that writes, among a stranger's files, with and without --overwrite, and stopped by SIGTERM."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+
+from gateseg.cli.main import app
+from gateseg.core.files import write_hooks
+from gateseg.core.images import save_image
+from gateseg.core.outputs import output_folder
+from gateseg.data.store import Dataset
+from gateseg.geometry.camera import Camera
+from gateseg.models.checkpoints import read_checkpoint
+from gateseg.runtime.video import video_writer
+
+TINY = "gates: square\nsize: 64\nsources: {composites: {count: 24}}\ntrain: {size: 64, batch_size: 2, epochs: 1}"
+COMMANDS = {
+    "init": "--shape square",
+    "build": "{inputs}/tiny.yaml",
+    "train": "{dataset} --trainer.max_steps=2 --data.workers=0",
+    "eval": "{dataset}",
+    "predict": "{inputs}/frames --prelabels",
+    "export": "general",
+    "calibrate": "{inputs}/frames",
+    "data generate": "{inputs}/tiny.yaml --workers 1",
+    "data import": "{inputs}/frames --workers 1",
+    "data export": "{dataset} --format masks",
+    "data info": "{dataset}",
+    "policy train": "--track ellipse --method paper-state --set minutes=null --set steps=1 --set ppo.drones=4",
+    "policy eval": "--track ellipse --episodes 1",
+    "hallway train": "--rounds 1 --minutes 0.01 --set sources.hallways.count=16 --set train.batch_size=2",
+    "hallway eval": "--starts 1 --steps 2 --other-starts 0 --workers 1",
+}
+BYSTANDERS = [
+    "notes.txt",
+    "table.arrow",
+    "other-00000.arrow",
+    ".partial-draft",
+    "dataset/notes.txt",
+    "labels/mine.txt",
+    "range/mine.png",
+    "round-0/notes.txt",
+    "round-7-notes/plan.txt",
+    "tensorboard/events.out.tfevents.1.mine",
+]
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    from gateseg.data.generate import generate
+    from gateseg.data.recipe import Recipe
+
+    folder = tmp_path_factory.mktemp("inputs")
+    (folder / "tiny.yaml").write_text(TINY)
+    dataset = generate(Recipe.load(folder / "tiny.yaml"), folder / "dataset", workers=1)
+    with video_writer(folder / "a.mp4", 25) as write:
+        for number in range(3):
+            save_image(folder / f"frames/{number}.png", dataset[number].image)
+            write(dataset[number].image)
+    return folder
+
+
+def plant(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f'{{"mine": "{name}"}}')
+
+
+def intact(folder, names):
+    return all((folder / name).read_text() == f'{{"mine": "{name}"}}' for name in names)
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@contextmanager
+def at_write(number, action):
+    """Act just before the file with this number takes its place."""
+    written = []
+
+    def hook(path, _):
+        written.append(path)
+        if len(written) == number:
+            action()
+
+    write_hooks.append(hook)
+    try:
+        yield
+    finally:
+        write_hooks.remove(hook)
+
+
+def terminate():
+    signal.raise_signal(signal.SIGTERM)
+
+
+def fill_disk():
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def test_the_table_has_every_command_with_an_output():
+    def names(command, path):
+        for name, child in getattr(command, "commands", {}).items():
+            yield from names(child, [*path, name])
+        if any(parameter.name == "out" for parameter in command.params):
+            yield " ".join(path)
+
+    assert {*names(typer.main.get_command(app), []), "train", "init"} == set(COMMANDS)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, tmp_path, monkeypatch, name):
+    if name == "calibrate":  # the fit has tests of its own
+        from gateseg.pipeline import calibrate
+
+        fit = calibrate.LensFit.__new__(type("Fit", (calibrate.LensFit,), {"views": [], "rms": 0.0}))
+        object.__setattr__(fit, "camera", Camera.load("fpv"))
+        monkeypatch.setattr(calibrate, "_find_views", lambda video: (None, (2, 2), None))
+        monkeypatch.setattr(calibrate, "fit_lens", lambda *_: fit)
+        monkeypatch.setattr(calibrate, "_judge", lambda *_: 0.0)
+
+    def run(out, *more):
+        where = {"init": [out], "calibrate": ["--out", out / "camera.yaml"]}.get(name, ["--out", out])
+        return cli(
+            *name.split(), *COMMANDS[name].format(inputs=inputs, dataset=inputs / "dataset").split(), *where, *more
+        )
+
+    plant(out := tmp_path / "out", BYSTANDERS)
+    with at_write(1, terminate):
+        stopped = run(out)
+    assert stopped.code == 143 and "same command again" in stopped.err
+    assert (again := run(out)).code == 0, again.err
+    results = files_in(out) - set(BYSTANDERS)
+    with at_write(1, terminate):
+        assert run(out, "--overwrite").code == 143
+    assert (again := run(out, "--overwrite")).code == 0, again.err
+    assert results and intact(out, BYSTANDERS)
+
+    # Now a stranger's file has a result's name, or lies in a folder of results.
+    results = {file for file in results if not {"tensorboard", "round-1"} & set(file.split("/"))}
+    folders = {
+        f"{file.split('/')[0]}/mine.png" for file in results if "/" in file and not name.endswith(("build", "train"))
+    }
+    firsts = {(Path(file).parent, Path(file).suffix): file for file in sorted(results)}
+    for number, theirs in enumerate([*firsts.values(), *folders]):
+        plant(other := tmp_path / str(number), [theirs])
+        for more in [], ["--overwrite"]:
+            refused = run(other, *more)
+            assert refused.code == 2 and Path(theirs).name in refused.err, (theirs, refused.err)
+            assert intact(other, [theirs])
+
+
+def test_a_result_that_its_user_has_edited_is_theirs(cli, inputs, tmp_path):
+    command = "predict", inputs / "frames", "--out", tmp_path, "--overwrite"
+    assert cli(*command, "--prelabels").code == 0
+    plant(tmp_path, ["prelabels/1.png.json", "masks/.DS_Store"])
+    corrected = next((tmp_path / "prelabels").glob("0*.json"))
+    corrected.write_text("corrected")
+    assert f"{corrected} is in the way, and it has changed" in cli(*command, "--prelabels").err
+    assert cli(*command).code == 0 and corrected.read_text() == "corrected"
+
+
+def test_a_copied_folder_is_still_gatesegs(cli, inputs, tmp_path):
+    assert cli("predict", inputs / "frames", "--out", tmp_path / "a").code == 0
+    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copyfile)
+    assert cli("predict", inputs / "a.mp4", "--out", tmp_path / "b", "--overwrite").code == 0
+    assert files_in(tmp_path / "b") == {"gates.jsonl", "overlay.mp4", *(f"masks/a_00000{n}.png" for n in range(3))}
+
+
+def test_after_a_full_disk_the_same_command_works_and_no_other(cli, inputs, tmp_path):
+    with at_write(2, fill_disk):
+        full = cli("predict", inputs / "a.mp4", "--out", tmp_path)
+    assert full.code == 2 and "run the same command again" in full.err
+    assert "already exists" in cli("predict", inputs / "frames", "--out", tmp_path).err
+    assert cli("predict", inputs / "a.mp4", "--out", tmp_path).code == 0
+    assert "already exists" in cli("predict", inputs / "a.mp4", "--out", tmp_path).err
+
+
+@pytest.mark.parametrize("command", ["predict {}/a.mp4", "data import {}/frames"])
+def test_a_folder_that_another_process_is_writing_to_is_refused(inputs, tmp_path, command):
+    arguments = [sys.executable, "-m", "gateseg", *command.format(inputs).split(), "--out", tmp_path]
+    with output_folder(tmp_path):
+        refused = subprocess.run(arguments, capture_output=True, text=True)
+    assert refused.returncode == 2 and "in use" in refused.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_moved_project_keeps_its_dataset(cli, tmp_path):
+    save_image(tmp_path / "a/photos/one.png", np.zeros((64, 64, 3), np.uint8))
+    (tmp_path / "a/recipe.yaml").write_text(TINY.replace("24", "4, backgrounds: photos"))
+    assert cli("data", "generate", tmp_path / "a/recipe.yaml", "--out", tmp_path / "a/data").code == 0
+    digest = Dataset(tmp_path / "a/data").manifest.digest
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert cli("data", "generate", tmp_path / "b/recipe.yaml", "--out", tmp_path / "b/data").code == 0
+    assert Dataset(tmp_path / "b/data").manifest.digest == digest
+
+
+def test_a_preempted_job_saves_its_step_and_exits_143(inputs, tmp_path):
+    """Schedulers signal every process of a job, the loader's workers too."""
+    arguments = [sys.executable, "-m", "gateseg", "train", inputs / "dataset", "--out", tmp_path, "--minutes=10"]
+    with subprocess.Popen([*arguments, "--data.workers=1"], stderr=subprocess.PIPE, start_new_session=True) as job:
+        try:
+            next(line for line in job.stderr if b"step" in line)  # the first epoch is done
+            os.killpg(job.pid, signal.SIGTERM)
+            err = job.communicate(timeout=120)[1].decode()
+        finally:
+            job.kill()
+    assert job.returncode == 143 and "same command again" in err and "Traceback" not in err
+    assert read_checkpoint(tmp_path / "detector.ckpt")["global_step"] >= 50
