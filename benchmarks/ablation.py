@@ -17,11 +17,11 @@ from gateseg import Detector
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe, Training
 from gateseg.deploy.onnx_export import export_onnx
-from gateseg.models import loading
-from gateseg.models.fit import FitSettings, fit
-from gateseg.pipeline.evaluate import evaluate_path
-from gateseg.render import gate_looks, halls
+from gateseg.gates.scenes import gate_looks, halls
+from gateseg.gates.scoring.evaluate import evaluate_path
 from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
+from gateseg.training import loading
+from gateseg.training.fit import FitSettings, fit
 
 COMPOSITES = 2000  # of each run
 ADDED_SHARE = 0.15  # of the draws, for a source that is added to them
@@ -51,7 +51,7 @@ def without_lighting(recipe: Recipe) -> list[Any]:
 
     def plain(decorator: Any, width: float, height: float, photo_share: float, brightness: float) -> Any:
         look = cover(decorator, width, height, photo_share, 1.0)
-        is_photo = look[TEXTURE] in decorator.wardrobe.photos
+        is_photo = look[TEXTURE] in decorator.library.photos
         return material(int(look[TEXTURE]), mapping=look[MAPPING:TINT]) if is_photo else look
 
     return [

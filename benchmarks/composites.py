@@ -16,14 +16,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gateseg import Camera
-from gateseg.core.images import find_images, load_image
-from gateseg.data.composites import BARE_SHARE
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.sample import Sample
 from gateseg.data.store import write_shard
+from gateseg.gates.sources.composites import BARE_SHARE
 from gateseg.geometry.edges import Labels
-from gateseg.render.patterns import banner, dead_leaves
+from gateseg.io.images import find_images, load_image
+from gateseg.render.textures.patterns import banner, dead_leaves
 
 SIDE, CANVAS, FOCAL = 256, 384, 80.0  # the pinhole canvas must cover the fisheye's view
 MOMENTS = 5  # across the exposure, as many as the ray caster's rays

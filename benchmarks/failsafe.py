@@ -13,8 +13,8 @@ from pathlib import Path
 
 import onnx
 
-from gateseg.runtime.failsafe import Limits
-from gateseg.runtime.policy import Policy
+from gateseg.flight.failsafe import Limits
+from gateseg.racing.policy_file import Policy
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/runtime/flight"))
 from drill import CAUSES, Drill

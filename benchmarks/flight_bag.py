@@ -24,18 +24,18 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from gateseg.core.files import atomic, write_text
-from gateseg.core.images import encode_image
-from gateseg.data.footage import Footage
-from gateseg.data.importing import import_footage
+from gateseg.gates.scenes.gate_looks import add_gate
+from gateseg.gates.sources.footage import Footage
+from gateseg.gates.sources.importing import import_footage
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.faces import box
 from gateseg.geometry.polylines import clip
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.geometry.tracks import Track
-from gateseg.render.gate_looks import add_gate
-from gateseg.render.raycast import render
+from gateseg.io.images import encode_image
+from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene, material
-from gateseg.render.wardrobe import Wardrobe
+from gateseg.render.textures.library import TextureLibrary
 
 CAMERA = Camera("pinhole", 640, 480, 385.0, 384.6, 322.4, 243.1, distortion=(-0.056, 0.066, -0.0006, 0.0009, -0.021))
 MOUNT = (0.08, 0.0, 0.03, 25.0)  # x, y, z and tilt
@@ -73,12 +73,12 @@ class Flight:
 def hall(track: Track, seed: int = 0) -> Scene:
     """Return the track in a plain hall, with nothing in front of any gate but the others."""
     rng = Random(seed)
-    wardrobe = Wardrobe(rng)
-    scene = Scene(wardrobe.atlas, ambient=(0.7, 0.7, 0.7))
+    library = TextureLibrary(rng)
+    scene = Scene(library.atlas, ambient=(0.7, 0.7, 0.7))
     for gate in track.placed():
-        add_gate(_Plain(seed), scene, wardrobe, gate)
+        add_gate(_Plain(seed), scene, library, gate)
     x, y, z = np.abs([gate.position for gate in track.gates]).max(0) + np.array([6, 6, 5])
-    textures = [*rng.sample(wardrobe.photos, 4), rng.choice(wardrobe.trusses), rng.choice(wardrobe.surfaces)]
+    textures = [*rng.sample(library.photos, 4), rng.choice(library.trusses), rng.choice(library.surfaces)]
     scene.add(box((-x, -y, 0), (x, y, z)), [material(texture, mapping=(3, 0, 0, 0, 2, 0)) for texture in textures])
     scene.light((0, 0, z - 1), (0.6, 0.6, 0.55), x)
     return scene

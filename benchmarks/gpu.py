@@ -27,14 +27,15 @@ import torch
 from gateseg.deploy.engines import Builder
 from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
 from gateseg.deploy.onnx_file import TOLERANCES
-from gateseg.models.losses import edge_loss
-from gateseg.models.networks import OUTPUT_STRIDE, build_network
-from gateseg.models.optim import make_optimizer
-from gateseg.models.presets import preset
-from gateseg.models.swin import randomise_attention
-from gateseg.runtime.engine_file import EXTRAS
-from gateseg.runtime.model_info import ModelInfo
-from gateseg.runtime.tensorrt_backend import TensorRtBackend
+from gateseg.gates.training.losses import edge_loss
+from gateseg.gates.training.networks import build_network
+from gateseg.inference.engine_file import EXTRAS
+from gateseg.inference.model_info import ModelInfo
+from gateseg.inference.tensorrt_backend import TensorRtBackend
+from gateseg.training.networks import OUTPUT_STRIDE
+from gateseg.training.optim import make_optimizer
+from gateseg.training.presets import preset
+from gateseg.training.swin import randomise_attention
 
 TARGET_MS = 2.0
 

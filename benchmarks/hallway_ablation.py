@@ -7,9 +7,9 @@ from pathlib import Path
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.deploy.onnx_export import export_onnx
-from gateseg.models.fit import FitSettings, fit
-from gateseg.pipeline.depth_scoring import pair_frames, score_depth
-from gateseg.runtime.backends import open_backend
+from gateseg.hallway.scoring.depth import pair_frames, score_depth
+from gateseg.inference.backends import open_backend
+from gateseg.training.fit import FitSettings, fit
 
 ARMS = {
     "fixed_textures_3_plans": {"plans": 3, "randomise": False},

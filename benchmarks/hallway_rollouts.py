@@ -12,12 +12,12 @@ from random import Random
 import numpy as np
 
 from gateseg.core.bundled import locate
-from gateseg.data import rollouts
-from gateseg.data.hallways import Hallways, flight_state, level_shot
 from gateseg.data.recipe import Recipe
-from gateseg.geometry.clearance import clearance
-from gateseg.runtime.backends import open_backend
-from gateseg.runtime.hallway_maps import GRID, VALUE, bin_directions
+from gateseg.hallway import rollouts
+from gateseg.hallway.clearance import clearance
+from gateseg.hallway.maps import GRID, VALUE, bin_directions
+from gateseg.hallway.source import Hallways, flight_state, level_shot
+from gateseg.inference.backends import open_backend
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import time
 
 import gymnasium
 
-from gateseg.runtime.policy import Policy
+from gateseg.racing.policy_file import Policy
 
 WARM_UP = 50
 

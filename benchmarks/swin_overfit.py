@@ -11,10 +11,11 @@ from pathlib import Path
 
 from gateseg import Detector
 from gateseg.core.files import write_text
-from gateseg.core.images import save_image, size_of
-from gateseg.data.preview import annotate, contact_sheet
-from gateseg.data.scoring import EdgeCounts, count_edges, labelled_lines
+from gateseg.core.images import size_of
 from gateseg.data.store import Dataset
+from gateseg.gates.scoring.edges import EdgeCounts, count_edges, labelled_lines
+from gateseg.io.drawing import annotate, contact_sheet
+from gateseg.io.images import save_image
 
 # Four views of one scene are one sequence, so none is held out.
 RECIPE = """\

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from gateseg import Camera
-from gateseg.core.images import encode_image, save_image
 from gateseg.data.sources import Context
-from gateseg.data.twins import SAMPLES, Twins
+from gateseg.gates.scenes.twin import Twin, bake_stage
+from gateseg.gates.sources.twins import SAMPLES, Twins
 from gateseg.geometry.gates import Gate
-from gateseg.render.blender import start_blender
+from gateseg.io.images import encode_image, save_image
+from gateseg.render.blender.client import start_blender
 from gateseg.render.film import develop, meter, tone
-from gateseg.render.twin import Twin, bake_stage
 
 SIZE, FRAMES = (640, 360), 200
 

@@ -1,4 +1,4 @@
-"""gateseg's faces and materials as a Blender mesh, shaded by the same formulas as in `gateseg.render.baked`."""
+"""gateseg's faces and materials as a Blender mesh, shaded by the same formulas as in `gateseg.render.baked.tracer`."""
 
 import bpy
 import numpy as np

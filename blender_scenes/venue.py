@@ -134,7 +134,7 @@ def _choose_light(looks: list[Look], has_lamps: bool) -> str:
 
 
 def load_venue(path: str, up: str, placement: np.ndarray, light: str, seed: int) -> dict[str, np.ndarray]:
-    """Load a venue into an empty scene. `placement` is 4x4, and `light` is as in `gateseg.render.venues.Model`."""
+    """Load a venue into an empty scene. `placement` is 4x4, and `light` is as in a twin's `model` section."""
     scene, source = bpy.context.scene, _open(Path(path), up)
     things = _freeze(Path(path), source, Matrix(placement))
     meshes, lamps = ([thing.data for thing in things if thing.type == kind] for kind in ("MESH", "LIGHT"))

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gateseg.core.errors import InputError
+    from gateseg.flight.commands import Command, Velocity
+    from gateseg.gates.detector import Detection, Detector
     from gateseg.geometry.camera import Camera
-    from gateseg.runtime.detector import Detection, Detector
-    from gateseg.runtime.navigator import Navigator, Velocity
-    from gateseg.runtime.pilot import Command, Pilot
+    from gateseg.hallway.navigator import Navigator
+    from gateseg.racing.pilot import Pilot
 
 __all__ = ["Camera", "Command", "Detection", "Detector", "InputError", "Navigator", "Pilot", "Velocity"]
 
@@ -19,13 +20,13 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
     "Camera": "geometry.camera",
-    "Command": "runtime.pilot",
-    "Detection": "runtime.detector",
-    "Detector": "runtime.detector",
+    "Command": "flight.commands",
+    "Detection": "gates.detector",
+    "Detector": "gates.detector",
     "InputError": "core.errors",
-    "Navigator": "runtime.navigator",
-    "Pilot": "runtime.pilot",
-    "Velocity": "runtime.navigator",
+    "Navigator": "hallway.navigator",
+    "Pilot": "racing.pilot",
+    "Velocity": "flight.commands",
 }
 
 
@@ -37,7 +38,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _register(gymnasium: Any) -> None:
-    home = "gateseg.sim.environment"
+    home = "gateseg.racing.sim.environment"
     gymnasium.register("gateseg/Race-v0", f"{home}:RaceEnv", vector_entry_point=f"{home}:RaceVectorEnv")
 
 

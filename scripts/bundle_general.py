@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 import torch
 
 from gateseg.deploy.onnx_export import export_onnx
-from gateseg.models.checkpoints import read_checkpoint
+from gateseg.training.checkpoints import read_checkpoint
 
-BUNDLED = Path(__file__).parents[1] / "gateseg/runtime/bundled"
+BUNDLED = Path(__file__).parents[1] / "gateseg/bundled"
 # A detector for any design meets many look-alikes, so it must be this sure, in logits, that there is a gate at all.
 PRESENCE_MARGIN = 2.0
 

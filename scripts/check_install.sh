@@ -46,7 +46,7 @@ case $way in
         for extra; do
             install "gateseg[$extra] @ $from"
             if [[ $extra == blender ]]; then  # its first set-up is a download, which it announces
-                python -c "from gateseg.render.blender_env import blender_python; blender_python()"
+                python -c "from gateseg.render.blender.environment import blender_python; blender_python()"
             fi
             use "$extra"
             packages | comm -23 - plain.txt | xargs -r pip uninstall --quiet --yes  # or the next might lean on it

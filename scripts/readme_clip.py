@@ -6,11 +6,12 @@ from pathlib import Path
 from PIL import Image
 
 from gateseg.core.files import atomic
-from gateseg.policy.closed_loop import ClosedLoop
-from gateseg.runtime.policy import RATE_HZ, Policy
-from gateseg.sim.episode import FINISHED, FLYING
-from gateseg.sim.race import Conditions, Race
-from gateseg.sim.simulator import Simulator
+from gateseg.flight.commands import RATE_HZ
+from gateseg.racing.policy.closed_loop import ClosedLoop
+from gateseg.racing.policy_file import Policy
+from gateseg.racing.sim.episode import FINISHED, FLYING
+from gateseg.racing.sim.race import Conditions, Race
+from gateseg.racing.sim.simulator import Simulator
 
 MAX_BYTES = 1_500_000
 EVERY = 2  # steps for each frame of the clip

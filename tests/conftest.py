@@ -39,7 +39,7 @@ def cli(capsys):
 def built(tmp_path_factory):
     """A small build, not to be changed: `recipe`, `out`, `dataset`, `checkpoint`, `model`, `result`."""
     from gateseg.data.recipe import Recipe
-    from gateseg.pipeline.build import build
+    from gateseg.gates.build import build
 
     folder = tmp_path_factory.mktemp("built")
     recipe, out = folder / "recipe.yaml", folder / "run"
@@ -56,7 +56,7 @@ def save_graph(path, graph, metadata):
     """Write an ONNX graph as a model with our metadata, and return the path."""
     import onnx
 
-    from gateseg.runtime.model_info import METADATA_KEY
+    from gateseg.inference.model_info import METADATA_KEY
 
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=10)
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
@@ -74,8 +74,8 @@ def write_policy():
 
     from gateseg.geometry.camera import Camera
     from gateseg.geometry.tracks import Track
-    from gateseg.runtime.policy import PolicyInfo
-    from gateseg.sim.airframe import Airframe
+    from gateseg.racing.policy_file import PolicyInfo
+    from gateseg.racing.sim.airframe import Airframe
 
     race = {
         "track": Track.load("figure8").model_dump(mode="json"),
@@ -130,7 +130,7 @@ def write_hallway():
     import numpy as np
     from onnx import TensorProto, helper, numpy_helper
 
-    from gateseg.runtime.model_info import HALLWAY, INPUT, OUTPUT, ModelInfo
+    from gateseg.inference.model_info import INPUT, OUTPUT, ModelInfo
 
     camera = {"model": "pinhole", "width": 640, "height": 480, "fx": 320, "fy": 320, "cx": 319.5, "cy": 239.5}
 
@@ -149,7 +149,7 @@ def write_hallway():
             [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [1, 4, 41, 41])],
             [numpy_helper.from_array(mix, "mix"), numpy_helper.from_array(np.array([1, 4, 41, 41]), "shape")],
         )
-        info = ModelInfo("colours", 128, 96, "fp32", **{"task": HALLWAY, "camera": camera} | changes)
+        info = ModelInfo("colours", 128, 96, "fp32", **{"task": "hallway", "camera": camera} | changes)
         return save_graph(path, graph, info.to_json())
 
     return write
@@ -164,7 +164,7 @@ def colour_model(write_hallway, tmp_path_factory):
 @pytest.fixture
 def greedy(monkeypatch):
     """Make steering take the best bin, and list the goal and the distance that each choice is given."""
-    from gateseg.runtime.steering import Steering
+    from gateseg.hallway.steering import Steering
 
     asked = []
 

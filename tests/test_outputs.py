@@ -15,12 +15,12 @@ import typer
 
 from gateseg.cli.main import app
 from gateseg.core.files import write_hooks
-from gateseg.core.images import save_image
 from gateseg.core.outputs import output_folder
 from gateseg.data.store import Dataset
 from gateseg.geometry.camera import Camera
-from gateseg.models.checkpoints import read_checkpoint
-from gateseg.runtime.video import video_writer
+from gateseg.io.images import save_image
+from gateseg.io.video.files import video_writer
+from gateseg.training.checkpoints import read_checkpoint
 
 TINY = "gates: square\nsize: 64\nsources: {composites: {count: 24}}\ntrain: {size: 64, batch_size: 2, epochs: 1}"
 COMMANDS = {
@@ -121,7 +121,7 @@ def test_the_table_has_every_command_with_an_output():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, tmp_path, monkeypatch, name):
     if name == "calibrate":  # the fit has tests of its own
-        from gateseg.pipeline import calibrate
+        from gateseg.calibration import calibrate
 
         fit = calibrate.LensFit.__new__(type("Fit", (calibrate.LensFit,), {"views": [], "rms": 0.0}))
         object.__setattr__(fit, "camera", Camera.load("fpv"))

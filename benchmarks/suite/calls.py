@@ -49,7 +49,7 @@ def camera(count: str) -> dict:
 
 
 def _per_frame(call: Callable, count: str, folder: str) -> dict:
-    from gateseg.core.images import find_images, load_image
+    from gateseg.io.images import find_images, load_image
 
     frames = cycle(map(load_image, find_images(Path(folder))))
     return {"ms": 1e3 * _each(lambda: call(next(frames)), int(count))}
@@ -88,7 +88,7 @@ def races(drones: str) -> dict:
 
 def transcode(video: str, out: str) -> dict:
     """Do the least that `predict` must: decode each frame, detect in it, and encode it."""
-    from gateseg.runtime.video import Frames, video_writer
+    from gateseg.io.video.files import Frames, video_writer
 
     frames, detect = Frames(Path(video)), gateseg.Detector()
     with video_writer(Path(out), frames.rate) as write:

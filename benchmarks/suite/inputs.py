@@ -15,7 +15,7 @@ import numpy as np
 import yaml
 
 from gateseg.cli.main import app
-from gateseg.core.images import load_image, save_image
+from gateseg.io.images import load_image, save_image
 
 GROUP = 6  # frames from one key frame to the next
 DISTINCT = 4 * GROUP
@@ -30,7 +30,7 @@ def _flight(folder: Path) -> tuple[list[Path], list[list[str]]]:
         from benchmarks.flight_bag import Flight, hall
         from gateseg import Camera
         from gateseg.geometry.tracks import Track
-        from gateseg.render.raycast import render
+        from gateseg.render.raycast.tracer import render
 
         track, corners = Track.load("figure8"), []
         scene, flight = hall(track), Flight(track, 7.0, Camera.load("fpv").resized((1280, 720)), 0.0)

@@ -24,6 +24,6 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Calibrate a camera from a checkerboard video."""
-    from gateseg.pipeline.calibrate import calibrate
+    from gateseg.calibration.calibrate import calibrate
 
     show(calibrate(video, out, overwrite), json, _SUMMARY.format_map)

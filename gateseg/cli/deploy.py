@@ -5,14 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateseg.cli.options import (
-    Json,
-    Model,
-    Out,
-    Overwrite,
-    commands,
-    show,
-)
+from gateseg.cli.options import Json, Model, Out, Overwrite, commands, show
 from gateseg.core.errors import InputError
 
 app = commands("")
@@ -91,15 +84,17 @@ def bench(
     json: Json = False,
 ) -> None:
     """Time the way from a frame 1280 wide to the command. An engine's output is checked first."""
-    from gateseg.deploy.latency import measure_latency, subject_of
+    from gateseg.deploy.latency import measure_latency
     from gateseg.deploy.parity import check_parity
-    from gateseg.runtime.engine_file import is_engine
-    from gateseg.runtime.model import LoadedModel
+    from gateseg.inference.engine_file import is_engine
+    from gateseg.inference.model import LoadedModel
 
     loaded = LoadedModel(model, threads)
     if threads and is_engine(loaded.path):
         raise InputError(f"{loaded.path}: an engine runs on the GPU, and --threads is for the CPU. Leave it out.")
-    subject = subject_of(loaded, policy)
+    if policy == "none" and "policy" not in loaded.task.options:  # which is how such a model always runs
+        policy = None
+    subject = loaded.task.load("benchmark")(loaded, **loaded.task_options(policy=policy))
     parity = check_parity(loaded, reference, tolerance)
     result = measure_latency(subject, budget_ms, frames) | ({"parity": parity} if parity else {})
     show(result, json, describe_latency)

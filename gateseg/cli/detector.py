@@ -85,7 +85,7 @@ def init(
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a photo of your gate into a recipe. Without corners, a local page opens on which to click them."""
-    from gateseg.pipeline.init import PREVIEW, Photo, init
+    from gateseg.gates.project.init import PREVIEW, Photo, init
 
     def photos(options: str, *given: list[Any] | None) -> list[Photo]:
         if given[0] and not any(given[1:]):
@@ -134,7 +134,7 @@ def build(
     from gateseg.data.recipe import Recipe
 
     loaded = Recipe.load(recipe, settings or ())
-    from gateseg.pipeline.build import build
+    from gateseg.gates.build import build
 
     def describe(result: dict[str, Any]) -> str:
         files = f"Model:  {result['model']}\nReport: {result['report']}"
@@ -172,8 +172,8 @@ def train(
     --data.workers N           Loading processes, for each training process.
     --trainer.max_epochs N     And every other option of Lightning's Trainer.
     """
-    from gateseg.models.fit import fit
-    from gateseg.models.training import parse_settings
+    from gateseg.training.arguments import parse_settings
+    from gateseg.training.fit import fit
 
     print(fit(parse_settings(["--help"] if everything else context.args)))
 
@@ -193,8 +193,8 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a detector on labelled frames. A frame with no label entry is not scored."""
-    from gateseg.pipeline.evaluate import evaluate_path
-    from gateseg.runtime.detector import Detector
+    from gateseg.gates.detector import Detector
+    from gateseg.gates.scoring.evaluate import evaluate_path
 
     labelling = {"labels": labels, "masks": masks, "category": category, "rest_negative": rest_negative}
     result = evaluate_path(Detector(model), data, tolerance, out, overwrite, robustness, **labelling)
@@ -224,31 +224,21 @@ def predict(
     json: Json = False,
 ) -> None:
     """Write each frame's mask, gates and overlay; with a hallway model, its value map, range and best direction."""
-    from gateseg.pipeline.predict import predict
-    from gateseg.pipeline.predictors import GatePredictor, HallwayPredictor
-    from gateseg.runtime.console import stop_signal
-    from gateseg.runtime.detector import Detector
-    from gateseg.runtime.live import LiveFrames, is_live
-    from gateseg.runtime.model import LoadedModel
-    from gateseg.runtime.model_info import HALLWAY
-    from gateseg.runtime.video import Frames
+    from gateseg.flight.console import stop_signal
+    from gateseg.inference.model import LoadedModel
+    from gateseg.inference.predict import predict
+    from gateseg.io.video.files import Frames
+    from gateseg.io.video.live import LiveFrames, is_live
 
     if stream and json:
         raise InputError("--stream prints a JSON line for each frame, and --json one summary. Give one of them.")
     loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
-    if hallway := loaded.info.task == HALLWAY:
-        loaded.refuse_options(opening=opening, prelabels=prelabels)
-    if opening and not camera:
-        raise InputError("--opening is for poses, which also need a calibration. Give one with --camera.")
-    size = parse_size(opening, "--opening") if opening else None
-    if not out and (prelabels or not stream):
-        out = Path(f"{'live' if is_live(source) else Path(source).resolve().stem}-{'hallway' if hallway else 'gates'}")
+    options = loaded.task_options(opening=opening and parse_size(opening, "--opening"), prelabels=prelabels)
     with stop_signal() if is_live(source) else nullcontext() as stop:  # Ctrl-C is how a live source ends
         frames = LiveFrames(source, stop, patience) if stop else Frames(Path(source))
-        predictor = (
-            HallwayPredictor(loaded, lens, not frames.paths) if hallway else GatePredictor(Detector(loaded, lens, size))
-        )
-        result = predict(frames, out, predictor, overlays, prelabels, overwrite, sys.stdout if stream else None)
+        predictor = loaded.task.load("predictor")(loaded, lens, not frames.paths, **options)
+        if not out and (predictor.extras or not stream):
+            out = Path(f"{'live' if stop else Path(source).resolve().stem}-{predictor.suffix}")
+        result = predict(frames, out, predictor, overlays, overwrite, sys.stdout if stream else None)
     if not stream:
-        summary = "Maps of {frames} frames: {out}" if hallway else "{gates} gates in {frames} frames: {out}"
-        show(result, json, summary.format_map)
+        show(result, json, predictor.summary.format_map)

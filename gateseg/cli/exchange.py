@@ -78,9 +78,9 @@ def import_(
     projected from a pose log. A frame with no label entry is unlabelled.
     """
     from gateseg.core.config import validate
-    from gateseg.data.footage import Footage
-    from gateseg.data.importing import SOURCE, import_footage
     from gateseg.data.info import source_figures
+    from gateseg.gates.sources.footage import Footage
+    from gateseg.gates.sources.importing import SOURCE, import_footage
 
     if not source.exists():
         raise InputError(f"{source}: no such file or folder. Check the path.")
@@ -117,8 +117,8 @@ def export(
     json: Json = False,
 ) -> None:
     """Write a dataset's pictures and labels for other tools."""
-    from gateseg.data.exporting import export
     from gateseg.data.store import Dataset
+    from gateseg.gates.exporting import export
 
     counts = export(Dataset(dataset), kind, out, line_width, overwrite)
     show({"out": str(out), "frames": sum(counts.values()), **counts}, json, _describe)

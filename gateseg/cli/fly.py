@@ -64,23 +64,17 @@ def fly(
     json: Json = False,
 ) -> None:
     """Fly a racing policy or a hallway model on live video. Read docs/flying.md before giving it a link."""
-    from gateseg.pipeline.fly import Plan, navigate, race
-    from gateseg.runtime.detector import Detector
-    from gateseg.runtime.failsafe import Limits
-    from gateseg.runtime.model import LoadedModel
-    from gateseg.runtime.model_info import HALLWAY
-    from gateseg.runtime.pilot import Pilot
+    from gateseg.flight.failsafe import Limits
+    from gateseg.flight.launch import Plan
+    from gateseg.inference.model import LoadedModel
 
     loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
     log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
     limits = Limits(timeout, no_gate_timeout or Limits.no_gate)
     plan = Plan(log, video, mocap, link, airframe, drone, limits, seconds or math.inf)
-    if loaded.info.task == HALLWAY:
-        loaded.refuse_options(policy=policy, airframe=airframe, mocap=mocap, no_gate_timeout=no_gate_timeout)
-        result = navigate(loaded, lens, speed, goal, plan, overwrite, max_yaw_rate)
-    else:
-        loaded.refuse_options(speed=speed, goal=goal, max_yaw_rate=max_yaw_rate)
-        result = race(Pilot(Detector(loaded, lens), policy), plan, overwrite)
+    loaded.task_options(airframe=airframe, mocap=mocap, no_gate_timeout=no_gate_timeout)  # these are in the plan
+    options = loaded.task_options(policy=policy, speed=speed, goal=goal, max_yaw_rate=max_yaw_rate)
+    result = loaded.task.load("flight")(loaded, lens, plan, overwrite, **options)
     show(result, json, _describe)
     if link and result["failsafes"]:
         raise typer.Exit(1)

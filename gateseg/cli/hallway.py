@@ -39,7 +39,7 @@ def train(
 ) -> None:
     """Train in random hallways, and write OUT/hallway.onnx. An interrupted run continues when repeated."""
     from gateseg.data.recipe import Recipe
-    from gateseg.pipeline.hallway_train import train_hallway
+    from gateseg.hallway.train import train_hallway
 
     plan = Recipe.load(recipe, [*(changes or []), *[f"train.minutes={minutes}"] * (minutes is not None)])
     plan = plan.model_copy(update={"camera": load_camera(camera, camera_name, camera_size) or plan.camera})
@@ -80,7 +80,7 @@ def evaluate(
 ) -> None:
     """Fly through unseen hallways until a collision, beside the paper's baselines."""
     from gateseg.core.bundled import locate
-    from gateseg.pipeline.hallway_eval import Trial, evaluate_hallway
+    from gateseg.hallway.scoring.evaluate import Trial, evaluate_hallway
 
     trial = Trial(starts, steps, [name.lower() for name in baselines or Trial.baselines], other_starts, seed, workers)
     show(evaluate_hallway(locate("model", model), trial, rgbd, out, overwrite), as_json, _describe)

@@ -4,15 +4,17 @@ import errno
 import logging
 import sys
 import threading
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, hallway, policy
+from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, policy
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
 from gateseg.core.extras import not_installed
 from gateseg.core.signals import exiting_on_signals
+from gateseg.tasks import all_tasks
 
 app = commands("From a photo of a racing gate to a trained, exported and timed gate detector.")
 app.add_typer(detector.app)
@@ -22,7 +24,9 @@ app.add_typer(fly.app)
 data.app.add_typer(exchange.app)
 app.add_typer(data.app, name="data")
 app.add_typer(policy.app, name="policy")
-app.add_typer(hallway.app, name="hallway")
+for task in all_tasks():
+    for name, group in task.commands.items():
+        app.add_typer(resolve_name(group), name=name)
 
 
 def _print_version(wanted: bool) -> None:

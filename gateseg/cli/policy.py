@@ -37,14 +37,14 @@ def train(
 ) -> None:
     """Train for a track, and write OUT/policy.onnx. An interrupted run continues: repeat it without --overwrite."""
     from gateseg.core.extras import require
-    from gateseg.policy.method import Method
-    from gateseg.sim.race import Race
+    from gateseg.racing.policy.method import Method
+    from gateseg.racing.sim.race import Race
 
     given = {"tilt_deg": tilt, "video_delay": video_delay, "command_delay": command_delay}
     plan = Method.load(method, [*(changes or []), *[f"minutes={minutes}"] * (minutes is not None)])
     lens = load_camera(camera, camera_name, camera_size) or "fpv"
     race = Race.load(track, airframe, lens, **{name: value for name, value in given.items() if value is not None})
-    result = require("gateseg.policy.train", "policy").train(race, plan, out, seed, overwrite)
+    result = require("gateseg.racing.policy.train", "policy").train(race, plan, out, seed, overwrite)
     show(result, as_json, lambda _: "{policy}, after {minutes:.1f} minutes\n".format_map(result) + _describe(result))
 
 
@@ -81,8 +81,8 @@ def evaluate(
     """Fly three laps from random starts, and give the success rate, gate error and lap time."""
     from gateseg.core.bundled import bundled
     from gateseg.core.errors import InputError
-    from gateseg.policy.evaluate import Trial, evaluate, race_of
-    from gateseg.runtime.policy import Policy
+    from gateseg.racing.policy.evaluate import Trial, evaluate, race_of
+    from gateseg.racing.policy_file import Policy
 
     if track and not policy and track.lower() not in bundled("policy"):
         known = ", ".join(bundled("policy"))

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import checksum, partial_files, remove
-from gateseg.core.images import load_image
 from gateseg.core.outputs import already_exists, locked, not_ours
 from gateseg.core.progress import log
+from gateseg.data.progress import counted, tally
 from gateseg.data.recipe import Recipe
 from gateseg.data.sources import Job, SourceSettings
 from gateseg.data.store import (
@@ -30,8 +30,8 @@ from gateseg.data.store import (
     shard_name,
     write_shard,
 )
-from gateseg.data.tally import counted, tally
 from gateseg.data.workers import RESUME, open_workers
+from gateseg.io.images import load_image
 
 RECORD_SECONDS = 10  # between saves of the manifest, which grows with the dataset
 

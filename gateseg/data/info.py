@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gateseg.core.images import save_image, size_of
+from gateseg.core.images import size_of
 from gateseg.core.outputs import output_folder
-from gateseg.data.preview import annotate, contact_sheet
 from gateseg.data.store import Dataset, spread
+from gateseg.io.drawing import annotate, contact_sheet
+from gateseg.io.images import save_image
 
 PREVIEWS = "previews"
 SHEET_SAMPLES = 24

@@ -10,24 +10,18 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_va
 from gateseg.core.config import OneOrMany, Settings, base_folder, load_settings, repeated, validate
 from gateseg.core.errors import InputError, suggest
 from gateseg.data.sources import MAX_COUNT, Context, SourceSettings
-from gateseg.geometry.calibration import CameraReference
+from gateseg.geometry.camera_yaml import CameraReference
 from gateseg.geometry.gates import GateReference
+from gateseg.tasks import all_tasks
 
-# Each kind's settings class, imported only when a recipe uses it
-SOURCE_KINDS = {
-    "composites": "gateseg.data.composites:Composites",
-    "twins": "gateseg.data.twins:Twins",
-    "recordings": "gateseg.data.real:Recordings",
-    "self-labelled": "gateseg.data.self_labelled:SelfLabelled",
-    "hallways": "gateseg.data.hallways:Hallways",
-}
+_TASK_OF = {kind: task for task in all_tasks() for kind in task.sources}
 
 _Side = Annotated[int, Field(ge=32, le=4096)]
 _InputSide = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
 
 
 class Training(Settings):
-    """The `train` section. What is left out suits the network: see `gateseg.models.presets`."""
+    """The `train` section. What is left out suits the network: see `gateseg.training.presets`."""
 
     network: str = "compact"
     """`compact`, `swinv2-b`, `vgg16-dilated`, or the name of a timm encoder."""
@@ -77,17 +71,20 @@ class Recipe(Settings):
         for name, section in sections.items():
             fields = {str(key).lower(): value for key, value in section.items()} if isinstance(section, dict) else {}
             kind = str(fields.get("kind", name)).lower()
-            if kind not in SOURCE_KINDS:
-                raise ValueError(f"unknown kind of source '{kind}'. {suggest(kind, SOURCE_KINDS)}")
-            sources[name] = validate(resolve_name(SOURCE_KINDS[kind]), fields | {"kind": kind}, name, base_folder(info))
-        if len({source.task for source in sources.values()}) > 1:
-            raise ValueError("hallways train another kind of model than gates do, so they need a recipe of their own")
+            if kind not in _TASK_OF:
+                raise ValueError(f"unknown kind of source '{kind}'. {suggest(kind, _TASK_OF)}")
+            settings = resolve_name(_TASK_OF[kind].sources[kind])
+            sources[name] = validate(settings, fields | {"kind": kind}, name, base_folder(info))
+        if len(nouns := {_TASK_OF[source.kind].noun for source in sources.values()}) > 1:
+            raise ValueError(
+                f"{' and '.join(sorted(nouns))} sources train different models, and each needs a recipe of its own"
+            )
         return sources
 
     @property
     def task(self) -> str:
-        """What its samples teach."""
-        return next(iter(self.sources.values())).task
+        """The name of the task that its samples are for."""
+        return _TASK_OF[next(iter(self.sources.values())).kind].name
 
     @classmethod
     def load(cls, name: str | Path, settings: Sequence[str] = ()) -> "Recipe":

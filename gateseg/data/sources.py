@@ -11,20 +11,15 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator, Field
 
 from gateseg.core.config import Settings, Span
-from gateseg.core.errors import InputError
 from gateseg.core.files import checksum
 from gateseg.core.images import Size
 from gateseg.data.sample import Sample
 from gateseg.data.store import SHARD_SAMPLES
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate
-from gateseg.render.designs import random_design
-from gateseg.render.wardrobe import Wardrobe
-from gateseg.runtime.model_info import GATE_EDGES
 
 MAX_COUNT = 100_000_000
 MAX_SHUTTER = 0.05  # seconds
-RANDOM_DESIGNS = 100  # at a time
 
 
 def _in_seconds(span: tuple[float, float]) -> tuple[float, float]:
@@ -48,13 +43,6 @@ class Context:
     seed: int
     random_gates: bool = False
 
-    def designs(self, rng: Random, wardrobe: Wardrobe) -> list[Gate]:
-        """Return the gates to draw from: the recipe's, and as many random ones again if it asks for them."""
-        if not self.gates and not self.random_gates:
-            raise InputError(f"the source '{self.name}' has no gates to draw. List some under the recipe's 'gates'.")
-        invented = [random_design(rng, wardrobe) for _ in range(RANDOM_DESIGNS * self.random_gates)]
-        return invented + list(self.gates) * max(1, len(invented) // max(len(self.gates), 1))
-
     def rng(self, *purpose: object) -> Random:
         """Return a generator that depends on the seed, the source and the purpose, and on nothing else."""
         return Random("/".join(map(str, (self.seed, self.name, *purpose))))
@@ -73,8 +61,9 @@ class SourceSettings(Settings):
     """A source's section of a recipe."""
 
     real: ClassVar[bool] = False
-    task: ClassVar[str] = GATE_EDGES
 
+    kind: str
+    """Its name among its task's `sources`."""
     count: Annotated[int, Field(ge=0, le=MAX_COUNT)]
     weight: Annotated[float, Field(gt=0)] = 1.0
     """How often each of its samples is trained on, relative to the usual 1."""

@@ -19,10 +19,10 @@ from pydantic import BaseModel, Field
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError, check_version
 from gateseg.core.files import atomic, checksum, read_json, write_text
-from gateseg.core.images import decode_image, encode_image
 from gateseg.data.sample import Sample
 from gateseg.geometry.edges import Labels
-from gateseg.runtime.model_info import GATE_EDGES
+from gateseg.io.images import decode_image, encode_image
+from gateseg.tasks import DEFAULT_TASK
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -73,7 +73,7 @@ class Manifest(BaseModel):
     """What a dataset holds and what it was made from."""
 
     format_version: int = FORMAT_VERSION
-    task: str = GATE_EDGES
+    task: str = DEFAULT_TASK
     recipe: dict[str, Any] = {}
     inputs: dict[str, str] = {}
     """A fingerprint of each input file or folder."""

@@ -9,10 +9,10 @@ from typing import Any
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import checksum
-from gateseg.runtime.cuda import Gpu
-from gateseg.runtime.engine_file import EXTRAS, Engine, Origin
-from gateseg.runtime.model_info import ModelInfo
-from gateseg.runtime.tensorrt_backend import load_tensorrt, logger, start
+from gateseg.inference.cuda import Gpu
+from gateseg.inference.engine_file import EXTRAS, Engine, Origin
+from gateseg.inference.model_info import ModelInfo
+from gateseg.inference.tensorrt_backend import load_tensorrt, logger, start
 
 NATIVE = "native"
 _PRECISIONS = {"FLOAT": "fp32", "HALF": "fp16"}

@@ -14,9 +14,9 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log
-from gateseg.deploy.frames import frames_for, warn_if_blank
+from gateseg.deploy.frames import frames_for, largest_difference, peak_confidence
 from gateseg.deploy.onnx_file import TOLERANCES, to_file
-from gateseg.runtime.model_info import INPUT, ModelInfo
+from gateseg.inference.model_info import INPUT, ModelInfo
 
 _PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
 _FOLLOWERS = {
@@ -33,28 +33,29 @@ def convert(
     """Return a model's fp16 file, once it agrees with the model, and their largest difference."""
     log.info("Converting %s to fp16.", source)
     frames, model = frames_for(info, data), onnx.load_from_string(source.read_bytes())
-    expected = _masks(model, frames)
+    expected = _run(model, frames)
     model = onnx.shape_inference.infer_shapes(model)
     half = _Narrowing(model, emulate=False).model
     # ONNX Runtime does most of fp16 in fp32 on a CPU, which would hide an overflow.
-    masks = np.array([_masks(half, frames), _masks(_Narrowing(model, emulate=True).model, frames)])
-    difference = float(np.abs(masks - expected).max())
+    outputs = _run(half, frames) + _run(_Narrowing(model, emulate=True).model, frames)
+    difference = largest_difference(outputs, expected * 2)
     tolerance = TOLERANCES["fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:
         raise InputError(
             f"{source}: in fp16 its output changes by {difference:.3g}, over the limit of {tolerance:g}, so nothing "
             "was written. Export it with --precision fp32, or accept that with --tolerance."
         )
-    warn_if_blank(source, info, float(expected.max()))
+    peak_confidence(source, expected)
     return to_file(half, replace(info, precision="fp16").to_json()), difference
 
 
-def _masks(model: ModelProto, frames: list[np.ndarray]) -> np.ndarray:
+def _run(model: ModelProto, frames: list[np.ndarray]) -> list[dict[str, np.ndarray]]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # keeps every cast
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    return np.array([session.run(None, {INPUT: frame[None]})[0] for frame in frames])
+    names = [output.name for output in model.graph.output]
+    return [dict(zip(names, session.run(names, {INPUT: frame[None]}), strict=True)) for frame in frames]
 
 
 class _Narrowing:

@@ -1,14 +1,19 @@
-"""The frames on which two forms of a model are compared."""
+"""Comparing two forms of a model: the frames, and the measure."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gateseg.core.images import resize
 from gateseg.core.progress import log
-from gateseg.runtime.model_info import GATE_EDGES, ModelInfo
+from gateseg.inference.model_info import OUTPUT, ModelInfo
+from gateseg.tasks import get_task
 
 FRAMES = 8
+
+Outputs = Sequence[dict[str, np.ndarray]]
+"""A model's outputs for each frame, by name."""
 
 
 def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
@@ -22,7 +27,7 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
         dataset = Dataset(data)
         samples = [dataset[index] for index in spread(np.arange(len(dataset)), FRAMES)]
     else:
-        recipe = Recipe.load("quickstart" if info.task == GATE_EDGES else "hallways").adjusted(FRAMES)
+        recipe = Recipe.load(get_task(info.task).recipe).adjusted(FRAMES)
         if info.gates:
             recipe = recipe.model_copy(update={"gates": [Gate.model_validate(gate) for gate in info.gates]})
         ((name, source),) = recipe.sources.items()
@@ -31,7 +36,15 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
     return [resize(sample.image, (info.width, info.height)) for sample in samples]
 
 
-def warn_if_blank(model: Path, info: ModelInfo, peak: float) -> None:
-    """Say so if a detector's highest confidence in those frames is too low for a comparison to mean much."""
-    if info.task == GATE_EDGES and peak < 0.5:
-        log.warning("%s finds no gate in the frames that it was compared on, so the check shows little.", model)
+def largest_difference(these: Outputs, those: Outputs) -> float:
+    """Return how far two forms of a model are apart, in any output. It is NaN if one is."""
+    pairs = zip(these, those, strict=True)
+    return float(np.max([np.abs(one[name] - other[name]).max() for one, other in pairs for name in other]))
+
+
+def peak_confidence(model: Path, outputs: Outputs) -> float:
+    """Return the highest value of a model's masks, and warn if it is too low for a comparison to mean much."""
+    peak = max(float(frame[OUTPUT].max()) for frame in outputs)
+    if peak < 0.5:
+        log.warning("%s finds nothing in the frames that it was compared on, so the check shows little.", model)
+    return peak

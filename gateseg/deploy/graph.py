@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,36 +12,50 @@ from torch.overrides import TorchFunctionMode
 
 from gateseg.core.errors import ignoring_warnings
 from gateseg.deploy.onnx_file import to_file
-from gateseg.models.encoders import TimmEncoder, is_swin
-from gateseg.models.networks import CompactEncoder, Network
-from gateseg.models.swin import FastSwin
-from gateseg.runtime.model_info import INPUT, OUTPUT, ModelInfo
+from gateseg.inference.model_info import INPUT, ModelInfo
+from gateseg.tasks import get_task
+from gateseg.training.encoders import TimmEncoder, is_swin
+from gateseg.training.networks import CompactEncoder, Network, Outputs
+from gateseg.training.swin import FastSwin
 
 OPSET = 18
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 
 
 class Deployed(nn.Module):
-    """A network from bytes to confidence: RGB uint8, (1, H, W, 3), to float32, (1, 1, h, w)."""
+    """A network from bytes to activated outputs: RGB uint8, (1, H, W, 3), to float32."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, image: Tensor) -> Tensor:
-        return self.network(image.float().permute(0, 3, 1, 2) * (1 / 255)).float().sigmoid()
+    def forward(self, image: Tensor) -> Outputs:
+        return self.network.decoder.activate(self.network(image.float().permute(0, 3, 1, 2) * (1 / 255)))
 
 
 class _Folded(Deployed):
     """The compact network with its input's gain in the first weights, which saves two passes over the picture."""
 
     def __init__(self, network: Any) -> None:
-        super().__init__(nn.Sequential(network.encoder, network.decoder))
+        super().__init__(network)
         self.register_buffer("mean", network.mean * 255)  # this cannot go into the bias, because of the padding
         network.encoder.stages[0][0][0].weight.data *= network.gain / 255
 
-    def forward(self, image: Tensor) -> Tensor:
-        return self.network(image.float().permute(0, 3, 1, 2) - self.get_buffer("mean")).sigmoid()
+    def forward(self, image: Tensor) -> Outputs:
+        encoder, decoder = self.network.encoder, self.network.decoder
+        return decoder.activate(decoder(encoder(image.float().permute(0, 3, 1, 2) - self.get_buffer("mean"))))
+
+
+class _Selected(nn.Module):
+    """Gives some outputs, in order."""
+
+    def __init__(self, deployed: Deployed, names: Sequence[str]) -> None:
+        super().__init__()
+        self.deployed, self.names = deployed, names
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.deployed(image)
+        return tuple(outputs[name] for name in self.names)
 
 
 class _Narrowed(nn.Module):
@@ -85,7 +99,10 @@ class HalfOnCpu(TorchFunctionMode):
 def to_onnx(deployed: Deployed, info: ModelInfo) -> bytes:
     """Return the ONNX file of a network on the CPU."""
     example = (torch.zeros(1, info.height, info.width, 3, dtype=torch.uint8),)
-    return serialise(deployed, example, info.to_json(), input_names=[INPUT], output_names=[OUTPUT])
+    names = list(get_task(info.task).outputs)
+    return serialise(
+        _Selected(deployed, names).eval(), example, info.to_json(), input_names=[INPUT], output_names=names
+    )
 
 
 def serialise(module: nn.Module, example: tuple[Tensor, ...], metadata: str, **options: Any) -> bytes:

@@ -9,12 +9,13 @@ import torch
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic
 from gateseg.core.progress import log
-from gateseg.deploy.frames import frames_for, warn_if_blank
+from gateseg.deploy.frames import frames_for, largest_difference, peak_confidence
 from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
 from gateseg.deploy.onnx_file import TOLERANCES
-from gateseg.models.module import Segmenter
-from gateseg.runtime.backends import OnnxBackend
-from gateseg.runtime.model_info import ModelInfo
+from gateseg.inference.backends import OnnxBackend
+from gateseg.inference.model_info import ModelInfo
+from gateseg.tasks import get_task
+from gateseg.training.module import Segmenter
 
 
 def export_onnx(checkpoint: Path, path: Path, data: Path | None = None) -> float:
@@ -35,25 +36,26 @@ def write_onnx(
     with atomic(path) as partial:
         partial.write_bytes(to_onnx(fast, info))
         backend = OnnxBackend(partial)
-        candidates = [[backend.run(frame) for frame in frames]]
+        candidates = [backend.run_all(frame) for frame in frames]
         if precision == "fp16":  # ONNX Runtime does most of it in fp32 on a CPU, which would hide an overflow
             with HalfOnCpu():
-                candidates.append(_masks(fast, frames))
-        expected = np.array(_masks(Deployed(module.network), frames))
-        difference = float(np.abs(np.array(candidates) - expected).max())
+                candidates += _run(fast, info, frames)
+        expected = _run(Deployed(module.network), info, frames)
+        difference = largest_difference(candidates, expected * (len(candidates) // len(frames)))
         if not difference <= tolerance:
             fix = "Export it with --precision fp32" if precision == "fp16" else "Choose another network"
             raise InputError(
                 f"{checkpoint}: its {precision} model differs from PyTorch by {difference:.3g}, over the limit of "
                 f"{tolerance:g}, so none was written. {fix}, or accept that with --tolerance."
             )
-    warn_if_blank(checkpoint, info, float(expected.max()))
+    peak_confidence(checkpoint, expected)
     return info, difference
 
 
 @torch.no_grad()
-def _masks(deployed: Deployed, frames: list[np.ndarray]) -> list[np.ndarray]:
-    return [deployed(torch.from_numpy(frame[None]))[0].squeeze(0).numpy() for frame in frames]
+def _run(deployed: Deployed, info: ModelInfo, frames: list[np.ndarray]) -> list[dict[str, np.ndarray]]:
+    results = (deployed(torch.from_numpy(frame[None])) for frame in frames)
+    return [{name: outputs[name].numpy() for name in get_task(info.task).outputs} for outputs in results]
 
 
 def _describe(module: Segmenter, precision: str) -> ModelInfo:

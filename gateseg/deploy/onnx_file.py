@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from gateseg.core.seal import sealed
-from gateseg.runtime.model_info import METADATA_KEY
+from gateseg.inference.model_info import METADATA_KEY
+from gateseg.inference.onnx_checksum import with_checksum
 
 TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
 """How far a deployed mask may be from the trained network's, at any pixel."""
 
 
 def to_file(model: Any, metadata: str) -> bytes:
-    """Return a `ModelProto` as a sealed file, with our metadata and no other."""
+    """Return a `ModelProto` as a file with its checksum, with our metadata and no other."""
     _clear_notes(model)
     model.metadata_props.add(key=METADATA_KEY, value=metadata)
-    return sealed(model.SerializeToString())
+    return with_checksum(model.SerializeToString())
 
 
 def _clear_notes(message: Any) -> None:

@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gateseg.core.errors import InputError
 from gateseg.core.files import checksum
-from gateseg.deploy.frames import frames_for, warn_if_blank
-from gateseg.runtime.engine_file import Engine, is_engine
-from gateseg.runtime.model import LoadedModel, model_for
+from gateseg.deploy.frames import frames_for, largest_difference, peak_confidence
+from gateseg.inference.engine_file import Engine, is_engine
+from gateseg.inference.model import LoadedModel, model_for
 
 TOLERANCES = {"fp32": 0.002, "fp16": 0.02}  # twice export's, since each of the two may be that far from the network
 
@@ -29,17 +27,17 @@ def find_reference(engine: Path, given: Path | None = None) -> Path:
 def check_parity(
     model: LoadedModel, reference: Path | None = None, tolerance: float | None = None
 ) -> dict[str, Any] | None:
-    """Compare a model's every map with an ONNX model's, on rendered frames. Only an engine is checked unasked."""
+    """Compare a model's every output with an ONNX model's, on rendered frames. Only an engine is checked unasked."""
     if is_engine(model.path):
         reference = find_reference(model.path, reference)
     if reference is None:
         return None
-    expected = model_for(model.info.task, reference)
+    expected = model_for(model.task, reference)
     if expected.size != model.size:
         raise InputError(f"{reference}: its input size is not {model.path}'s. Give an export of the same network.")
     images = frames_for(expected.info)
-    masks = np.array([[each.backend.run(image) for each in (expected, model)] for image in images])
-    difference, peak = float(np.abs(masks[:, 0] - masks[:, 1]).max()), float(masks[:, 0].max())
+    wanted = [expected.backend.run_all(image) for image in images]
+    difference = largest_difference([model.backend.run_all(image) for image in images], wanted)
     exact = model.info.precision == expected.info.precision == "fp32"
     tolerance = TOLERANCES["fp32" if exact else "fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:
@@ -48,5 +46,5 @@ def check_parity(
             f"{model.path}: its output differs from {reference}'s by {difference:.3g}, over the limit of "
             f"{tolerance:g}, so it was not timed. {fix}, or raise --tolerance."
         )
-    warn_if_blank(reference, model.info, peak)
-    return {"reference": str(reference), "frames": len(masks), "difference": difference, "peak_confidence": peak}
+    peak = peak_confidence(reference, wanted)
+    return {"reference": str(reference), "frames": len(images), "difference": difference, "peak_confidence": peak}

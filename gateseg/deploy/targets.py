@@ -16,8 +16,8 @@ from gateseg.core.files import atomic
 from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.deploy.engines import NATIVE, Builder
-from gateseg.runtime.backends import open_backend
-from gateseg.runtime.engine_file import SUFFIX, is_engine
+from gateseg.inference.backends import open_backend
+from gateseg.inference.engine_file import SUFFIX, is_engine
 
 
 class Target(Settings):

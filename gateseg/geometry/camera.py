@@ -65,7 +65,9 @@ class Camera:
 
         `size` is the width and height of the calibrated images, for files that do not say.
         """
-        from gateseg.geometry.calibration_formats import find_camera  # it brings pydantic, which is slow to import
+        from gateseg.geometry.calibration_files.formats import (
+            find_camera,  # it brings pydantic, which is slow to import
+        )
 
         path = locate("camera", path)
         name, read = find_camera(path, name, size)

@@ -8,10 +8,10 @@ import numpy as np
 
 from gateseg.geometry.faces import ELLIPSE, TRIANGLE, Face, Triple, box, face
 from gateseg.geometry.pose import Pose
-from gateseg.render import hall_textures
-from gateseg.render.patterns import Colour, random_colour, scaled, vivid_colour
 from gateseg.render.scene import Material, Scene, material
-from gateseg.render.wardrobe import Wardrobe
+from gateseg.render.textures import halls as hall_textures
+from gateseg.render.textures.library import TextureLibrary
+from gateseg.render.textures.patterns import Colour, random_colour, scaled, vivid_colour
 
 BLACK, STEEL, ALUMINIUM = (material(tint=(grey, grey, grey * 1.03)) for grey in (0.12, 0.35, 0.8))
 
@@ -64,13 +64,13 @@ def block(depth: float, width: float, bottom: float, top: float, x: float = 0.0,
 class Props:
     """Adds props to a scene. A method that takes only a pose is a kind of prop that a hall's file may ask for."""
 
-    def __init__(self, rng: Random, scene: Scene, wardrobe: Wardrobe) -> None:
-        self.rng, self.add, self.wardrobe = rng, scene.add, wardrobe
+    def __init__(self, rng: Random, scene: Scene, library: TextureLibrary) -> None:
+        self.rng, self.add, self.library = rng, scene.add, library
         self.sponsors = [scene.atlas.add(hall_textures.sponsor(rng), 256) for _ in range(6)]
 
     def paint(self, colour: Colour) -> Material:
         """Return a colour, a little worn."""
-        return material(self.rng.choice(self.wardrobe.clouds), scaled(colour, 0.25), scaled(colour, 0.85))
+        return material(self.rng.choice(self.library.clouds), scaled(colour, 0.25), scaled(colour, 0.85))
 
     def desk(self, pose: Pose) -> None:
         rng = self.rng
@@ -80,7 +80,7 @@ class Props:
         for y in rng.sample([-0.55, 0.0, 0.55], rng.randint(1, 3)):
             self.add(block(0.04, 0.53, 0.86, 1.19, y=y) + block(0.1, 0.06, 0.74, 0.86, y=y), BLACK, pose)
             screen = face((0.024, y - 0.25, 1.17), (0, 0.5, 0), (0, 0, -0.29))
-            self.add([screen], material(rng.choice(self.wardrobe.photos), (0.8, 0.8, 0.9), glows=True), pose)
+            self.add([screen], material(rng.choice(self.library.photos), (0.8, 0.8, 0.9), glows=True), pose)
         y = rng.uniform(-0.4, 0.4)
         chair = block(0.45, 0.45, 0.42, 0.5, 0.7, y) + block(0.06, 0.42, 0.55, 1.0, 0.95, y)
         self.add(chair + tube((0.7, y, 0), (0.7, y, 0.42), 0.04), self.paint(scaled(random_colour(rng), 0.5)), pose)
@@ -160,5 +160,11 @@ class Props:
             wall for y in (-0.7, 0.7) for wall in tube((0, y, 0), (0, y, 2), 0.025) + block(0.6, 0.05, 0, 0.05, y=y)
         ]
         self.add(frame, STEEL, pose)
-        look = rng.choice([self.paint((0.92, 0.92, 0.92)), material(rng.choice(self.wardrobe.markers))])
+        look = rng.choice([self.paint((0.92, 0.92, 0.92)), material(rng.choice(self.library.markers))])
         self.add([board(1.4, 2, 0.8, 0.03)], look, pose)
+
+
+def glow(colour: Colour, radiance: float) -> Material:
+    """Return the material of a lamp."""
+    gain = max(np.roots([0.305, 0.682, 0.0125, -radiance]).real)
+    return material(tint=scaled(colour, gain / max(colour)), glows=True)

@@ -11,7 +11,7 @@ from gateseg.geometry.edges import Labels, project_gates
 from gateseg.geometry.faces import ORIGIN, Face, Triple, U, V, as_faces, place, to_planes
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Pose, Shot, along, cross, dot, minus, vector_at
-from gateseg.render.atlas import WHITE, Atlas
+from gateseg.render.textures.atlas import WHITE, Atlas
 
 TEXTURE, MAPPING, TINT, BASE, CUTOUT, GLOWS = 0, 1, 7, 10, 13, 14
 MATERIAL_SIZE = 15

@@ -11,9 +11,7 @@ from gateseg.core import jit
 
 HELPER = "from gateseg.core.jit import inlined\nfrom gateseg import constants\n\n@inlined\ndef scaled(x):\n"
 KERNEL = """from gateseg.core.jit import kernel
-from gateseg.helper import (
-    scaled,
-)
+from gateseg.helper import scaled
 
 @kernel
 def run(x):

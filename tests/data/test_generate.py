@@ -12,13 +12,15 @@ import pytest
 from gateseg.core import progress
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic
-from gateseg.core.images import save_image
-from gateseg.data import composites, store, tally
+from gateseg.data import progress as tally
+from gateseg.data import store
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.sample import Sample
 from gateseg.data.sources import shard_counts
 from gateseg.data.store import Dataset, Manifest
+from gateseg.gates.sources import composites
+from gateseg.io.images import save_image
 
 
 @pytest.fixture
@@ -195,9 +197,10 @@ def test_overwrite_cannot_delete_a_dataset_that_is_an_input(make, out, tmp_path,
 def test_other_peoples_files_are_left_alone(make, out):
     out.mkdir()
     (out / "table.arrow").write_text("mine")
-    assert "already exists" in make().err
     (out / "manifest.json").write_text(json.dumps({"name": "a web app"}))
-    assert "not a gateseg manifest" in make().err
+    assert "not a gateseg manifest" in make().err and "is in the way" in make("--overwrite").err
+    (out / "manifest.json").unlink()
+    assert make().code == make("--overwrite").code == 0
     assert (out / "table.arrow").read_text() == "mine"
 
 

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import save_image
 from gateseg.data.generate import _make_shard, generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.sources import Job
 from gateseg.data.store import Manifest
 from gateseg.data.workers import open_workers
+from gateseg.io.images import save_image
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -122,7 +122,7 @@ def test_ctrl_c_says_how_to_go_on(recipe, one_worker, tmp_path, workers):
         os.killpg(process.pid, signal.SIGINT)
         message = process.communicate(timeout=60)[1]
     assert process.returncode == 130
-    assert "run the same command again" in message and "Traceback" not in message
+    assert "Run the same command again" in message and "Traceback" not in message
     assert finish(recipe, tmp_path) == one_worker
 
 

@@ -11,9 +11,10 @@ import pytest
 
 from gateseg import Camera, Detector, InputError
 from gateseg.core.files import checksum
-from gateseg.deploy.latency import percentiles, with_policy
+from gateseg.deploy.latency import percentiles
 from gateseg.deploy.parity import find_reference
-from gateseg.runtime.engine_file import Engine, Origin
+from gateseg.inference.engine_file import Engine, Origin
+from gateseg.racing.pilot import benchmark
 
 
 def test_percentiles_are_in_milliseconds():
@@ -36,9 +37,9 @@ def test_a_policy_is_timed_too_on_frames_of_its_cameras_shape(cli, write_policy,
 
 def test_only_the_default_policy_is_left_out_when_it_does_not_suit(policy_file):
     detector = Detector(opening=(1, 1))
-    assert with_policy(detector, None) is detector
+    assert isinstance(benchmark(detector.model), Detector)
     with pytest.raises(InputError, match="1 x 1 m"):
-        with_policy(detector, str(policy_file))
+        benchmark(detector.model, str(policy_file))
 
 
 def test_parity_is_checked_on_frames_with_gates(built, cli):

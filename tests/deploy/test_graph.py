@@ -9,10 +9,10 @@ import torch
 
 from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
 from gateseg.deploy.targets import export
-from gateseg.models.networks import build_network
-from gateseg.models.swin import randomise_attention
-from gateseg.runtime.backends import open_backend
-from gateseg.runtime.model_info import ModelInfo
+from gateseg.gates.training.networks import build_network
+from gateseg.inference.backends import open_backend
+from gateseg.inference.model_info import ModelInfo
+from gateseg.training.swin import randomise_attention
 
 
 @pytest.fixture(scope="module", params=[(256, 256), (384, 288)], ids=["square", "padded"])

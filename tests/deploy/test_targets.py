@@ -16,8 +16,8 @@ from gateseg.core.bundled import bundled
 from gateseg.core.files import checksum
 from gateseg.data.store import Dataset
 from gateseg.deploy.onnx_file import to_file
-from gateseg.models.checkpoints import read_checkpoint
-from gateseg.runtime.engine_file import Engine, Origin
+from gateseg.inference.engine_file import Engine, Origin
+from gateseg.training.checkpoints import read_checkpoint
 
 ROOT = Path(__file__).parents[2]
 builds = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="tensorrt-rtx is not installed")
@@ -187,7 +187,7 @@ def test_weights_that_overflow_in_fp16_are_refused(built, cli, tmp_path):
     torch.save(checkpoint, tmp_path / "large.ckpt")
     run = cli("export", tmp_path / "large.ckpt", "--precision", "fp16", "--out", tmp_path / "out")
     assert run.code == 2 and "by nan" in run.err and "--precision fp32" in run.err
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
 
 
 @builds

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from gateseg import Camera
-from gateseg.geometry.calibration import save_camera
+from gateseg.gates.scenes.views import random_camera
+from gateseg.geometry.camera_yaml import save_camera
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.polylines import in_frame
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot
 from gateseg.geometry.reprojection import Reprojection
-from gateseg.render.atlas import Atlas
-from gateseg.render.raycast import render
+from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene, material
-from gateseg.render.views import random_camera
+from gateseg.render.textures.atlas import Atlas
 
 BARREL = Camera("pinhole", 320, 240, 200, 200, 159.5, 119.5, distortion=(-0.45,))
 FOLDING = [

@@ -8,19 +8,19 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
+from gateseg.gates.scenes.flight_lines import Flying, racing_shot
+from gateseg.gates.scenes.twin import Twin, bake_stage, set_stage
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
-from gateseg.render.atlas import Atlas
-from gateseg.render.baked import BakedRenderer
-from gateseg.render.blender import start_blender
+from gateseg.render.baked.tracer import BakedRenderer
+from gateseg.render.blender.client import start_blender
 from gateseg.render.film import develop, meter
-from gateseg.render.flight_lines import Flying, racing_shot
+from gateseg.render.pbr_scene import Stage
 from gateseg.render.props import disc
 from gateseg.render.scene import Scene, material
-from gateseg.render.stage import Stage
-from gateseg.render.twin import Twin, bake_stage, set_stage
-from gateseg.render.wardrobe import Wardrobe
+from gateseg.render.textures.atlas import Atlas
+from gateseg.render.textures.library import TextureLibrary
 
 WHITE_LIGHT = material(glows=True)
 LENSES = [
@@ -100,7 +100,7 @@ def test_light_under_a_round_lamp_is_the_textbook_value():
 def test_a_baked_hall_looks_like_its_path_traced_self():
     rng, camera = Random(3), Camera.load("fpv").resized((96, 54))
     with start_blender() as blender:
-        stage = set_stage(rng, blender, Wardrobe(rng), Twin.load("mocap-lab"), [Gate.load("ring")])
+        stage = set_stage(rng, blender, TextureLibrary(rng), Twin.load("mocap-lab"), [Gate.load("ring")])
         shot = racing_shot(rng, stage, camera, Flying(True, (8, 8), (0.01, 0.01), (0.02, 0.02)))
         baked, traced = bake_stage(blender, stage, [shot], 16).draw(shot), blender.trace(shot, 32)
     gain = meter(traced)

@@ -7,19 +7,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gateseg.core.bit_depth import FULL
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log, track
-from gateseg.data.recordings.bag_calibration import recorded_camera
-from gateseg.data.recordings.bag_images import UNREADABLE, encoding_of, message_bits, to_rgb
-from gateseg.data.recordings.bag_video import pictures, video_codec, video_decoder
 from gateseg.data.recordings.base import Entry, Recording
-from gateseg.data.recordings.containers import Container, bag_files, open_container
-from gateseg.data.recordings.messages import FFMPEG_PACKET, FOXGLOVE, stamp
 from gateseg.data.sample import Sample
 from gateseg.geometry.camera import Camera
-from gateseg.runtime.display import displayed
-from gateseg.runtime.video import numbered
+from gateseg.io.bags.calibration import recorded_camera
+from gateseg.io.bags.containers import Container, bag_files, open_container
+from gateseg.io.bags.images import UNREADABLE, encoding_of, message_bits, to_rgb
+from gateseg.io.bags.messages import FFMPEG_PACKET, FOXGLOVE, stamp
+from gateseg.io.bags.video import pictures, video_codec, video_decoder
+from gateseg.io.bit_depth import FULL
+from gateseg.io.video.display import displayed
+from gateseg.io.video.files import numbered
 
 IMAGE_KINDS = (
     "sensor_msgs/msg/Image",

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import find_files
-from gateseg.core.images import IMAGE_SUFFIXES, PICTURE_SUFFIXES
 from gateseg.data.recordings.bags import Bag
 from gateseg.data.recordings.base import Recording
-from gateseg.data.recordings.containers import BAG_SUFFIXES, is_bag
 from gateseg.data.recordings.stills import Images, Imported
 from gateseg.data.recordings.videos import VIDEO_SUFFIXES, Video
 from gateseg.data.store import MANIFEST
+from gateseg.io.bags.containers import BAG_SUFFIXES, is_bag
+from gateseg.io.images import IMAGE_SUFFIXES, PICTURE_SUFFIXES
 
 
 def find_recordings(path: Path, topic: str | None = None) -> list[Recording]:

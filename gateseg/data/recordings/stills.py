@@ -9,17 +9,13 @@ from pydantic import BaseModel
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
-from gateseg.core.images import find_pictures, folder_bits, load_image
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.sample import Sample
 from gateseg.data.store import MANIFEST, Dataset, Manifest
 from gateseg.geometry.camera import Camera
-from gateseg.runtime.video import frame_names
-
-
-def epoch_unit(stamp: float) -> float | None:
-    """Return the seconds in one unit of a Unix time from 1980 to 2100, or None if the number is no such time."""
-    return next((unit for unit in (1, 1e-3, 1e-6, 1e-9) if 3.1e8 < stamp * unit < 4.2e9), None)
+from gateseg.io.images import find_pictures, folder_bits, load_image
+from gateseg.io.pose_log import epoch_unit
+from gateseg.io.video.files import frame_names
 
 
 def _time_in_name(stem: str) -> float | None:

@@ -12,9 +12,9 @@ import av
 from gateseg.core.errors import InputError
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.sample import Sample
-from gateseg.runtime.display import displayed
-from gateseg.runtime.timeline import Timeline, decode, packets
-from gateseg.runtime.video import numbered, open_video
+from gateseg.io.video.display import displayed
+from gateseg.io.video.files import numbered, open_video
+from gateseg.io.video.timeline import Timeline, decode, packets
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".3gp", ".mxf", ".dv", ".mjpeg", ".mjpg"}

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from gateseg.core.errors import InputError
-from gateseg.data.recordings import containers
-from gateseg.data.recordings.bag_images import to_rgb
 from gateseg.data.recordings.bags import Bag
 from gateseg.data.store import Dataset
-from gateseg.runtime.video import Frames
+from gateseg.io.bags import containers
+from gateseg.io.bags.images import to_rgb
+from gateseg.io.video.files import Frames
 
 ORANGE = np.full((8, 12, 3), (200, 100, 30), np.uint8)
 

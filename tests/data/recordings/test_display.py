@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from gateseg.data.recordings.videos import Video
-from gateseg.runtime.display import displayed
-from gateseg.runtime.live import LiveVideo
-from gateseg.runtime.video import Frames
+from gateseg.io.video.display import displayed
+from gateseg.io.video.files import Frames
+from gateseg.io.video.live import LiveVideo
 
 
 def gate(left, height=480):

@@ -13,9 +13,9 @@ from mcap_protobuf.schema import build_file_descriptor_set
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import encode_image
-from gateseg.data.pose_log import read_pose_topic
 from gateseg.data.recordings.bags import Bag
+from gateseg.io.images import encode_image
+from gateseg.io.pose_log import read_pose_topic
 
 ENCODINGS = "protobuf", "json", "cdr", "ros1"
 ROS_TYPES = {"timestamp": "builtin_interfaces/Time", "data": "uint8[]", "D": "float64[]", "K": "float64[9]"}

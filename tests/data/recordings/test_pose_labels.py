@@ -8,16 +8,16 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import save_image
-from gateseg.data.footage import Footage
-from gateseg.data.pose_labels import Mount
-from gateseg.data.pose_log import read_pose_file, read_pose_topic
 from gateseg.data.store import Dataset
-from gateseg.geometry.calibration import save_camera
+from gateseg.gates.sources.footage import Footage
+from gateseg.gates.sources.pose_labels import Mount
 from gateseg.geometry.camera import Camera
+from gateseg.geometry.camera_yaml import save_camera
 from gateseg.geometry.tracks import Track
-from gateseg.render.atlas import Atlas
+from gateseg.io.images import save_image
+from gateseg.io.pose_log import read_pose_file, read_pose_topic
 from gateseg.render.scene import Scene, material
+from gateseg.render.textures.atlas import Atlas
 
 HALF = math.sqrt(0.5)
 T0 = 1403636579

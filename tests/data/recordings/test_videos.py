@@ -5,7 +5,7 @@ import pytest
 from gateseg.data.recordings import videos
 from gateseg.data.recordings.videos import Video
 from gateseg.data.store import Dataset
-from gateseg.runtime.video import Frames
+from gateseg.io.video.files import Frames
 
 
 def write_video(path, codec="libx264", count=100, first=0, clock=0):

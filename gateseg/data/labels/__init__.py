@@ -1,1 +1,0 @@
-"""Labels that other tools made."""

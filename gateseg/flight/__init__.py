@@ -1,0 +1,1 @@
+"""The flight loop, its failsafe and its links. It never imports torch."""

@@ -1,0 +1,93 @@
+"""The checks before a flight, and putting one together."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gateseg.core.errors import InputError
+from gateseg.core.files import keep_inputs
+from gateseg.core.outputs import claim_file
+from gateseg.flight.commands import Command, Velocity
+from gateseg.flight.console import Keyboard, stop_signal
+from gateseg.flight.failsafe import Limits
+from gateseg.flight.links.addresses import open_link
+from gateseg.flight.links.base import Link
+from gateseg.flight.links.drone import Drone
+from gateseg.flight.links.ports import open_mavlink_port
+from gateseg.flight.log import LIBRARY, FlightLog
+from gateseg.flight.loop import Agent, Flight
+from gateseg.inference.model import LoadedModel
+from gateseg.io.video.feed import Feed, Source, Stillness
+from gateseg.io.video.live import open_source, public_name
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A flight, as the options of `gateseg fly` give it."""
+
+    log: Path
+    video: str | None = None
+    mocap: str | None = None
+    link: str | None = None
+    airframe: str | None = None
+    drone: Path | None = None
+    limits: Limits = field(default_factory=Limits)
+    seconds: float = math.inf
+
+
+@dataclass(frozen=True)
+class Controller:
+    """What a task brings to a flight."""
+
+    model: LoadedModel
+    see: Callable[[Any], np.ndarray]
+    agent: Callable[[Link], Agent]
+    command: type[Command | Velocity]
+    """What its agent gives."""
+    drone: Drone | None
+    about: dict[str, Any]
+    """For the log."""
+    video_delay: float = 0.0
+    """Seconds by which poses are held back."""
+
+
+def launch(controller: Controller, plan: Plan, overwrite: bool) -> dict[str, Any]:
+    """Open the source, the link and the log, and fly."""
+    drone, command = controller.drone, controller.command
+    keep_inputs([plan.video, plan.drone, plan.airframe, controller.model.path], [plan.log])
+    claim_file(plan.log, overwrite, LIBRARY.encode())
+    with ExitStack() as stack:
+        source: Source
+        is_still: Callable[[Any], bool]
+        if plan.mocap:
+            from gateseg.flight.mocap import Mocap
+
+            source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))), controller.video_delay)
+            is_still = mocap.is_still
+        else:
+            source, is_still = open_source(str(plan.video)), Stillness()
+        link = stack.enter_context(open_link(plan.link, drone, command)) if plan.link and drone else Link()
+        agent, what = controller.agent(link), "motion capture" if plan.mocap else "video"
+        about = vars(plan) | controller.about | {"model": controller.model.path}
+        about |= {"video": public_name(plan.video or ""), "drone": drone and drone.model_dump_json()}
+        stop = stack.enter_context(stop_signal())
+        flight_log = stack.enter_context(closing(FlightLog(plan.log, about, command)))
+        feed = stack.enter_context(closing(Feed(source, is_still)))
+        result = Flight(feed, controller.see, agent, link, plan.limits, flight_log, what).run(
+            Keyboard(), stop, plan.seconds
+        )
+    if not result["frames"]:
+        cause = getattr(source, "trouble", "") or result["ending"]
+        raise InputError(f"{about['video'] or plan.mocap}: nothing came from it ({cause}). Check that it is sending.")
+    return result
+
+
+def require_for_link(given: dict[str, Any]) -> None:
+    """Refuse a link unless each of these options was given."""
+    if missing := [option for option, value in given.items() if not value]:
+        raise InputError(f"--link needs to know the drone. Add {', '.join(missing)}: see docs/flying.md.")

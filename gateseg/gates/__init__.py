@@ -1,0 +1,1 @@
+"""The task of finding gates: its data, training, detector and scores."""

@@ -1,0 +1,117 @@
+"""From a frame to the gates' inner edges."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gateseg.core.errors import InputError
+from gateseg.core.images import Size, resize, size_of
+from gateseg.gates.task import TASK
+from gateseg.inference.backends import Backend
+from gateseg.inference.model import LoadedModel, check_array, model_for
+
+if TYPE_CHECKING:  # these bring numba, which is slow to import, so they wait until they are used
+    from gateseg.gates.fitting.gates import DetectedGate
+    from gateseg.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Detection:
+    """What the detector found in one frame."""
+
+    mask: np.ndarray
+    """Confidence in an inner edge, 0 to 1: float32, at the network's output size, over the whole frame."""
+    time: float
+    """The frame's, in seconds."""
+    frame_size: Size
+    shapes: set[str] = field(repr=False)
+    camera: "Camera | None" = field(repr=False)
+    opening: tuple[float, float] | None = field(repr=False)
+
+    @cached_property
+    def gates(self) -> "list[DetectedGate]":
+        """The gates, the most confident first. They are worked out from the mask when first asked for."""
+        from gateseg.gates.fitting.gates import find_gates
+
+        return find_gates(self.mask, self.frame_size, self.shapes, self.camera, self.opening)
+
+
+class Detector:
+    """Runs a model on frames of any size."""
+
+    def __init__(
+        self,
+        model: LoadedModel | str | Path | None = None,
+        camera: "Camera | str | Path | None" = None,
+        opening: ArrayLike | None = None,
+        threads: int | None = None,
+    ) -> None:
+        """Load a model file, or by default the bundled `general`.
+
+        With a `camera`, or its calibration file, frames of another shape are refused. With an `opening` as well (width
+        and height in metres, or one number for both; by default the model's, if that was measured), gates have poses.
+        """
+        if isinstance(camera, str | Path):
+            from gateseg.geometry.camera import Camera
+
+            camera = Camera.load(camera)
+        sides = None if opening is None else _sides(opening)
+        self.model, self.camera = model_for(TASK, model, threads), camera
+        self.path, self.info = self.model.path, self.model.info
+        designs = self.info.gates
+        self.shapes = {design["shape"] for design in designs} or {"rectangle", "round"}
+        openings = {tuple(design["opening"]) if design.get("measured") else None for design in designs}
+        self.opening = sides if sides or len(openings) != 1 else openings.pop()
+        self._wants_gates = bool(camera or sides)
+
+    @property
+    def backend(self) -> Backend:
+        """What runs the model."""
+        return self.model.backend
+
+    def warm_up(self) -> None:
+        """Run the network once and load every kernel, so that no frame waits for either."""
+        self.model.run_blank()
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        from gateseg.gates.fitting.gates import load_kernels
+
+        load_kernels(self.camera if self.opening else None)
+
+    def __call__(self, rgb: np.ndarray, time: float | None = None) -> Detection:
+        """Detect in an RGB uint8 frame, (H, W, 3), taken at `time`: by default now, on `time.monotonic`."""
+        time = monotonic() if time is None else time
+        mask = self.backend.run(self.shrink(rgb))
+        if self._wants_gates:  # otherwise they wait for the first `gates`, which may never be read
+            self._load_kernels()
+        return Detection(mask, time, size_of(rgb), self.shapes, self.camera, self.opening)
+
+    def stages(self) -> dict[str, Callable[[Any], Any]]:
+        """Return the steps from a frame to the mask, each of which takes the last one's result."""
+        return {"resize": self.shrink, "network": self.backend.run}
+
+    def shrink(self, rgb: np.ndarray) -> np.ndarray:
+        """Check a frame and bring it to the network's size."""
+        check_array(rgb)
+        if self.camera:
+            self.camera.check_frame(size_of(rgb))
+        return resize(rgb, self.model.size)
+
+
+def _sides(opening: ArrayLike) -> tuple[float, float]:
+    with suppress(TypeError, ValueError):
+        width, height = np.broadcast_to(np.array(opening, float).ravel(), 2).tolist()
+        if 0 < width < math.inf and 0 < height < math.inf:
+            return width, height
+    raise InputError(
+        f"the opening must be a width and a height in metres, both above 0, or one number for both, not {opening!r}."
+    )

@@ -1,0 +1,1 @@
+"""Fitting gates to a mask."""

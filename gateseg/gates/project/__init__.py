@@ -1,0 +1,1 @@
+"""`gateseg init`: from a photo of a gate to a recipe."""

@@ -1,0 +1,1 @@
+"""Random gates, and the halls and flights in which they are rendered."""

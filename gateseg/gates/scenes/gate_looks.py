@@ -1,0 +1,106 @@
+"""Dressing a gate for a scene. What a photo of its face cannot tell is random: its sides, lights and boards."""
+
+import math
+from random import Random
+
+from gateseg.geometry.faces import Face, U, face
+from gateseg.geometry.gates import Gate, PlacedGate
+from gateseg.render.scene import Material, Scene, material
+from gateseg.render.textures.library import TextureLibrary
+from gateseg.render.textures.patterns import Colour, random_colour, scaled
+
+
+def metal(rng: Random) -> Colour:
+    """Return the colour of aluminium, or of blackened steel."""
+    return scaled((1.0, 1.0, rng.uniform(1, 1.1)), rng.choice([rng.uniform(0.5, 1.3), rng.uniform(0.05, 0.6)]))
+
+
+def mottled(rng: Random, library: TextureLibrary, colour: Colour, contrast: float) -> Material:
+    """Return a colour made uneven, as by creases, dirt and shadow."""
+    mapping = rng.uniform(0.2, 1.5), 0, rng.random(), 0, rng.uniform(0.2, 1.5), rng.random()
+    return material(rng.choice(library.clouds), scaled(colour, 2 * contrast), scaled(colour, 1 - contrast), mapping)
+
+
+def _printed(rng: Random, texture: int, mirrored: bool = False) -> Material:
+    gain, glare = math.exp(rng.uniform(-0.5, 0.45)), rng.choice([0, rng.uniform(0, 0.22)])
+    tint = [gain * rng.uniform(0.85, 1.15) for _ in range(3)]
+    mapping = (-1, 0, 1, 0, 1, 0) if mirrored else (1, 0, 0, 0, 1, 0)
+    return material(texture, tint, [glare * rng.uniform(0.6, 1.4) for _ in range(3)], mapping)
+
+
+def _walls(
+    rng: Random, library: TextureLibrary, gate: Gate, walls: list[Face], colour: Colour, style: str
+) -> list[Material]:
+    if style == "truss":
+        texture, tint, cutout = rng.choice(library.trusses), metal(rng), rng.random() < 0.6
+        bay = gate.depth * rng.uniform(1, 2.2)
+        bays = [max(1, round(math.hypot(*wall[U : U + 3]) / bay)) for wall in walls]
+        return [material(texture, tint, mapping=(count, 0, 0, 0, 1, 0), cutout=cutout) for count in bays]
+    if style == "lit":
+        return [
+            material(tint=scaled(random_colour(rng), rng.uniform(0, 2)), base=(rng.uniform(0.2, 1),) * 3, glows=True)
+        ] * len(walls)
+    shade = rng.uniform(0.4, 1.1)
+    paint = colour if style == "same" else random_colour(rng)
+    return [material(tint=scaled(paint, shade * rng.uniform(0.8, 1.2))) for _ in walls]
+
+
+def _boards(rng: Random, library: TextureLibrary, gate: Gate) -> tuple[list[Face], list[Material]]:
+    """Return a number board or a fiducial, fixed to the outside of the frame."""
+    left, top, right, _ = gate.bounds
+    width = gate.opening[0] * rng.uniform(0.12, 0.35)
+    height = width * rng.uniform(0.7, 2)
+    y, z = rng.choice([(right, top + height * rng.random() / 2), (left + width, top), (width / 2, top + height)])
+    tint = rng.choice([(1.0, 1.0, 1.0), scaled(random_colour(rng), 1.3)])
+    return [face((0, y, z), (0, -width, 0), (0, 0, -height))], [material(rng.choice(library.markers), tint)]
+
+
+def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedGate) -> None:
+    """Put a gate in the scene, to be drawn and labelled."""
+    gate = placed.gate
+    if gate.front:
+        texture, colour = library.picture(gate.front)
+        front = _printed(rng, texture)
+    else:
+        red, green, blue = (max(channel + rng.gauss(0, 0.04), 0) for channel in gate.rgb)
+        colour = scaled((red, green, blue), math.exp(rng.uniform(-0.5, 0.2)))
+        front = mottled(rng, library, colour, rng.uniform(0, 0.4))
+    if gate.frame == "tube" and rng.random() < 0.06:  # a rope of LEDs
+        front = material(tint=scaled(colour, 1.5), base=(rng.uniform(0, 0.6),) * 3, glows=True)
+    if gate.back:
+        back = _printed(rng, library.picture(gate.back)[0], mirrored=True)  # u runs leftwards, seen from behind
+    elif gate.front and gate.frame == "panel" and rng.random() < 0.6:
+        back = mottled(rng, library, rng.choice([scaled(colour, rng.random()), metal(rng)]), 0.3)
+    else:
+        back = front
+
+    faces, looks = [gate.panel(-gate.depth / 2), gate.panel(gate.depth / 2)], [front, back]
+    styles = ["same"]
+    if gate.frame == "panel":
+        styles += ["other", "lit"] + ["truss"] * (
+            3 if gate.shape == "rectangle" and gate.depth > 0.04 * gate.opening[0] else 0
+        )
+    style = rng.choice(styles)
+    for inner in True, False:
+        walls = gate.walls(inner)
+        faces += walls
+        looks += _walls(rng, library, gate, walls, colour, style if inner or style == "truss" else "same")
+    stand = gate.stand(placed.stand_height)
+    faces += stand
+    looks += [material(tint=colour if gate.frame == "tube" and rng.random() < 0.6 else metal(rng))] * len(stand)
+    if rng.random() < 0.35:
+        board, board_look = _boards(rng, library, gate)
+        faces, looks = faces + board, looks + board_look
+    scene.add(faces, looks, placed.pose)
+    scene.gates.append(placed)
+
+
+def add_backing(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedGate) -> None:
+    """Hang a net or a curtain behind the opening, as a finish gate has."""
+    left, top, right, bottom = placed.gate.bounds
+    x = placed.gate.depth / 2 + rng.uniform(0.02, 0.5) * placed.gate.opening[0]
+    shade = rng.choice([scaled(library.colour_of(rng, placed.gate), rng.uniform(0.3, 1)), scaled(metal(rng), 0.3)])
+    meshes = rng.uniform(10, 40)
+    netting = material(rng.choice(library.nets), metal(rng), mapping=(meshes, 0, 0, 0, meshes, 0), cutout=True)
+    look = netting if rng.random() < 0.3 else mottled(rng, library, shade, 0.2)
+    scene.add([face((x, left, top), (0, right - left, 0), (0, 0, bottom - top))], look, placed.pose)

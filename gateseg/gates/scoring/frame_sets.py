@@ -1,0 +1,99 @@
+"""The frames that a detector is judged on: datasets, and footage with or without labels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gateseg.core.config import validate
+from gateseg.core.errors import InputError
+from gateseg.core.progress import log
+from gateseg.data.sample import Sample
+from gateseg.data.store import MANIFEST, Dataset, spread
+from gateseg.gates.sources.footage import Footage
+from gateseg.gates.sources.recordings import read_takes
+from gateseg.geometry.edges import Labels
+from gateseg.io.images import warn_skipped
+from gateseg.io.labels.finding import corner_table
+from gateseg.io.video.files import Frames
+
+UNLABELLED_SHOWN = 16
+
+
+@dataclass(frozen=True)
+class FrameSet:
+    """Frames to judge a detector on."""
+
+    name: str
+    real: bool
+    count: int
+    samples: Callable[[], Iterator[Sample]]
+    skipped: Callable[[], list[str]] = list
+    """Gives a message for each frame that could not be read, once the samples are spent."""
+
+
+def open_sets(
+    path: Path, trained_on: str | None = None, most: int | None = None, rest_negative: bool = False, **labelling: Any
+) -> list[FrameSet]:
+    """Open a dataset (a set for each source), or frames, which are labelled just as an import would label them.
+
+    Of the dataset whose digest is `trained_on`, only the validation samples are taken, and `most` of each source.
+    `rest_negative` and `labelling` are settings of `Footage`.
+    """
+    has_labels = any(labelling.values()) or corner_table(path)
+    if not (path / MANIFEST).exists() or (has_labels and not any(path.glob("*.arrow"))):
+        if not path.exists() or not (has_labels or rest_negative):
+            return [_unlabelled(path)]
+        return [_labelled(validate(Footage, {"path": path, "rest_negative": rest_negative, **labelling}, path))]
+    if any(labelling.values()):
+        raise InputError(f"{path}: a dataset holds its own labels. Leave out --labels, --masks and --category.")
+    dataset = Dataset(path)
+    dataset.verify()
+    split = dataset.split() if dataset.manifest.digest == trained_on else None
+
+    def load(index: int) -> Sample:
+        sample = dataset[index]
+        return replace(sample, labels=Labels()) if rest_negative and sample.labels is None else sample
+
+    sets = []
+    for source, entry in dataset.manifest.sources.items():
+        indices = split[source][1] if split else dataset.indices(source)
+        chosen = spread(indices, most or len(indices))
+        if chosen:
+            name = f"{source} (validation)" if split else source
+            sets.append(FrameSet(name, entry.real, len(chosen), partial(map, load, chosen)))
+    return sets
+
+
+def _unlabelled(path: Path) -> FrameSet:
+    frames = Frames(path)
+    step = max(1, frames.count // UNLABELLED_SHOWN)
+    # Read now: decoding a long video takes time that a build has to know of.
+    chosen = islice(frames, step // 2, step * UNLABELLED_SHOWN, step)
+    shown = [Sample(frame.rgb, None, name=frame.name) for frame in chosen]
+    return FrameSet(path.name, True, len(shown), shown.__iter__)
+
+
+def _labelled(footage: Footage) -> FrameSet:
+    survey = footage.survey
+    unlabelled = np.flatnonzero([not take.labelled for take in survey.takes])
+    if len(unlabelled):
+        log.warning(
+            "%s: %d frames are unlabelled, and are not scored. If they show no gate, add --rest-negative.",
+            footage.path,
+            len(unlabelled),
+        )
+    shown = set(spread(unlabelled, UNLABELLED_SHOWN))
+    takes = [take for number, take in enumerate(survey.takes) if take.labelled or number in shown]
+    skipped: list[str] = []
+
+    def samples() -> Iterator[Sample]:
+        skipped[:] = survey.skipped
+        yield from (sample for sample, _ in read_takes(takes, skipped))
+        warn_skipped(skipped)
+
+    return FrameSet(footage.path.name, True, len(takes), samples, skipped.copy)

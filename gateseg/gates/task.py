@@ -1,0 +1,24 @@
+"""The gate task's entry in `gateseg.tasks`."""
+
+from gateseg.tasks import Task
+
+TASK = Task(
+    name="gate-edges",
+    noun="gate",
+    advice="Give a gate detector, such as the bundled general.",
+    recipe="quickstart",
+    outputs=("mask",),
+    sources={
+        "composites": "gateseg.gates.sources.composites:Composites",
+        "twins": "gateseg.gates.sources.twins:Twins",
+        "recordings": "gateseg.gates.sources.recordings:Recordings",
+        "self-labelled": "gateseg.gates.sources.self_labelled:SelfLabelled",
+    },
+    objective="gateseg.gates.training.objective:GateObjective",
+    predictor="gateseg.gates.predictor:GatePredictor",
+    predictions=("gates.jsonl", "masks"),
+    # A detector flies, and is timed, together with a racing policy.
+    benchmark="gateseg.racing.pilot:benchmark",
+    flight="gateseg.racing.fly:race",
+    options=frozenset({"opening", "prelabels", "policy", "airframe", "mocap", "no_gate_timeout"}),
+)

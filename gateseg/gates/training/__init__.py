@@ -1,0 +1,1 @@
+"""What a network needs to learn gates: heads, targets and losses."""

@@ -1,0 +1,1 @@
+"""The task of flying through hallways from one image (CAD2RL)."""

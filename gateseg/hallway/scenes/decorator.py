@@ -1,0 +1,179 @@
+"""From a floor plan to a scene: walls, doors, fixtures, lights and furniture, all at random."""
+
+import colorsys
+import math
+from random import Random
+
+import numpy as np
+
+from gateseg.geometry.faces import OUTLINE, U, face
+from gateseg.geometry.pose import Pose, rotation
+from gateseg.hallway.scenes.floor_plans import THICKNESS, Area, FloorPlan, Wall
+from gateseg.hallway.scenes.furniture import KINDS, Furniture, moved
+from gateseg.hallway.scenes.interiors import Interior, random_finish
+from gateseg.render.props import block, board, glow
+from gateseg.render.scene import MAPPING, TEXTURE, TINT, Material, Scene, material
+from gateseg.render.textures.patterns import log_uniform, scaled
+
+PASSAGE = 1.1  # metres of a corridor's width that furniture leaves
+IN_CORRIDOR, ALONG_WALL, IN_ROOM = 2, 3, 4  # columns of `KINDS`
+
+
+def decorate(rng: Random, plan: FloorPlan, library: Interior, furnished: bool = True, fixed: str = "") -> Scene:
+    """Return a plan's scene. With `fixed`, that text decides its lights and one look for each kind of surface."""
+    return _Decorator(rng, plan, library, fixed).build(furnished)
+
+
+class _Decorator:
+    def __init__(self, rng: Random, plan: FloorPlan, library: Interior, fixed: str) -> None:
+        self.rng, self.plan, self.library, self.fixed = rng, plan, library, fixed
+        self.scene = Scene(library.atlas)
+        self.add, self.furniture = self.scene.add, Furniture(rng, self.scene, library, self.look, plan.height)
+
+    def stylist(self, kind: str) -> Random:
+        return Random(f"{self.fixed}/{kind}") if self.fixed else self.rng
+
+    def look(self, kind: str) -> Material:
+        rng, library = self.stylist(kind), self.library
+        if kind == "picture":
+            return material(rng.choice(library.photos + library.banners), (rng.uniform(0.4, 1),) * 3)
+        if kind == "books":
+            return material(rng.choice(library.books), mapping=(1, 0, rng.random(), 0, 1, 0))
+        if kind == "window":
+            return material(rng.choice(library.windows), (rng.uniform(0.3, 1.6),) * 3, glows=True)
+        if kind == "leaves":
+            green = colorsys.hsv_to_rgb(rng.gauss(0.27, 0.06) % 1, rng.uniform(0.3, 0.9), rng.uniform(0.15, 0.8))
+            return material(rng.choice(library.foliage), green, cutout=True)
+        return random_finish(rng, library, kind)
+
+    def build(self, furnished: bool) -> Scene:
+        rng, (low, high), scene = self.rng, self.plan.bounds, self.scene
+        self.sheet(low[:2], (high - low)[:2], 0, "floor")
+        self.sheet(low[:2], (high - low)[:2], high[2], "ceiling")
+        corridors, variety = [self.look(kind) for kind in ("wall", "thing", "thing")], rng.choice([0, 0.1, 0.6])
+        dado = rng.choice([0, 0.08, 0.12, rng.uniform(0.7, 1.3)])
+        for area in self.plan.areas:
+            looks = [self.look(kind) for kind in ("wall", "thing", "thing")] if area.is_room else corridors
+            if area.is_room or rng.random() < variety / 2:
+                self.sheet(area.low, area.size, 0.004, "floor")
+            for _ in range(rng.choice([0, 0, 1, 2] if area.is_room else [0, 0, 0, 0, 1])):  # rugs
+                size = area.size * [rng.uniform(0.2, 1), rng.uniform(0.2, 1)]
+                corner = area.low + (area.size - size) * [rng.choice([0, rng.random(), 1]) for _ in range(2)]
+                self.sheet(corner, size, rng.uniform(0.006, 0.012), "floor")
+            for wall in area.walls:
+                paint = self.look("wall") if rng.random() < variety else looks[0]
+                self.wall(wall, [paint, *looks[1:]], dado, area.is_room)
+        self.lights()
+        for area in self.plan.areas if furnished else []:  # last, so that the bare building is the same one
+            (self.fill_room if area.is_room else self.line_corridor)(area)
+        # A finish repeats by the metre, whatever the size of its face.
+        materials, sides = scene.materials, np.linalg.norm(scene.faces[:, U:OUTLINE].reshape(-1, 2, 3), axis=2)
+        finished = np.isin(materials[:, TEXTURE], self.library.finishes)
+        materials[finished, MAPPING:TINT] *= np.tile(np.column_stack([sides, np.ones(len(sides))]), 2)[finished]
+        return scene
+
+    def sheet(self, low: np.ndarray, size: np.ndarray, z: float, kind: str) -> None:
+        self.add([face((*low, z), (size[0], 0, 0), (0, size[1], 0))], self.look(kind))
+
+    def wall(self, wall: Wall, looks: list[Material], dado: float, in_room: bool) -> None:
+        rng, height, (paint, trim, door) = self.rng, self.plan.height, looks
+        for start, end in wall.spans():
+            here = moved(wall.pose, y=(start + end) / 2)
+            self.add([board(end - start, height, dado)], paint, here)
+            if dado:
+                self.add([board(end - start, dado, 0)], trim, here)
+            while (width := rng.uniform(0.8, 1.8)) < end - start - 0.2:
+                self.fixture(moved(wall.pose, y=start + width / 2 + 0.1), width, trim, door)
+                start += width + rng.uniform(0.1, 0.8)
+        if wall.doorway:
+            start, end, top = wall.doorway
+            here, width = moved(wall.pose, y=(start + end) / 2), end - start
+            self.add([board(width, height, top)], paint, here)
+            if in_room:
+                lining = block(THICKNESS, width, 0, top, -THICKNESS / 2)
+                self.add([*lining[:2], lining[4]], trim, here)
+                if width < 1.3 and start + wall.length / 2 > width:
+                    hinge = moved(wall.pose, 0.03, start, 0, -rng.uniform(0.6, 0.97) * math.pi)
+                    self.add(block(0.04, width, 0, top - 0.01, y=width / 2), door, hinge)
+
+    def fixture(self, pose: Pose, width: float, trim: Material, door: Material) -> None:
+        """Hang a closed door, a window, pictures, a shelf, a fuse box or nothing on a stretch of wall."""
+        rng, luck = self.rng, self.rng.random()
+        if luck < 0.22:
+            width, top = min(width - 0.1, 1), rng.uniform(2, 2.15)
+            self.add(block(0.03, width + 0.12, 0, top + 0.06, 0.015), trim, pose)
+            self.add([board(width, top, 0, 0.034)], rng.choice([door, self.look("thing")]), pose)
+            self.add([board(0.13, 1.06, 1.02, 0.06)], trim, moved(pose, y=width / 2 - 0.13))
+        elif luck < 0.34:
+            self.add([board(width, rng.uniform(1.9, 2.4), rng.uniform(0.6, 1.1), 0.01)], self.look("window"), pose)
+        elif luck < 0.62:
+            for _ in range(rng.randint(1, 3)):
+                side, z = log_uniform(rng, 0.12, width), rng.uniform(1.2, 1.8)
+                half, y = min(side * rng.uniform(0.25, 0.7), 0.6), rng.uniform(-0.5, 0.5) * (width - side)
+                sheet = board(side, z + half, z - half, rng.uniform(0.005, 0.03))
+                self.add([sheet], self.look(rng.choice(["picture", "picture", "thing"])), moved(pose, y=y))
+        elif luck < 0.68:
+            z = rng.uniform(1, 1.9)
+            self.add(block(0.22, width, z, z + 0.03, 0.11), trim, pose)
+            self.furniture.clutter(moved(pose, 0.12), 0.1, width, z + 0.03, 4)
+        elif luck < 0.74:
+            z, side = rng.uniform(0.9, 1.7), log_uniform(rng, 0.1, 0.7)
+            box = block(side / 3, side, z, z + side, side / 6) + block(0.04, 0.04, z, self.plan.height, 0.03)[:4]
+            self.add(box, self.look("thing"), pose)
+
+    def lights(self) -> None:
+        rng, scene, height = self.stylist("lights"), self.scene, self.plan.height
+        scene.ambient = (rng.uniform(0.08, 0.4),) * 3
+        for lift in 1.5, 0.2:  # from afar, to stand for light that has bounced about
+            yaw = rng.uniform(0, math.tau)
+            place = 300 * math.cos(yaw), 300 * math.sin(yaw), 300 * lift
+            scene.light(place, (rng.uniform(0.1, 0.6),) * 3, 1e5)
+        size = rng.choice([(0.6, 0.6), (0.15, 1.2), (1.2, 0.15), (0.25, 0.25)])
+        for area in self.plan.areas:
+            warmth = rng.gauss(0.04, 0.08)
+            x, y = area.low + area.size * [rng.uniform(0.3, 0.7), rng.uniform(0.3, 0.7)]
+            colour = 1 + warmth, 1, 1 - warmth
+            scene.light((x, y, rng.uniform(1, height - 0.2)), scaled(colour, rng.uniform(0, 0.5)), rng.uniform(1, 3))
+            self.add(block(*size, height - 0.03, height, x, y)[5:], glow(colour, 20))
+
+    def put(self, kind: str, pose: Pose) -> None:
+        getattr(self.furniture, kind)(Pose(pose.position, pose.rotation * self.rng.uniform(0.88, 1.05)))
+
+    def pick(self, column: int, deepest: float, widest: float) -> str | None:
+        weights = [row[column] * (row[0] <= deepest and row[1] <= widest) for row in KINDS.values()]
+        return self.rng.choices(list(KINDS), weights)[0] if any(weights) else None
+
+    def line_corridor(self, area: Area) -> None:
+        """Stand furniture along the walls, never face to face and never by a doorway."""
+        rng, length = self.rng, float(area.size.max())
+        walls, y = [wall for wall in area.walls if wall.length > length - 1e-6], -length / 2
+        while walls and (kind := self.pick(IN_CORRIDOR, area.size.min() - PASSAGE, length / 2 - y)):
+            (depth, width, *_), wall = KINDS[kind], rng.choice(walls)
+            middle = (y + width / 2) * (1 if wall is walls[0] else -1)  # the opposite wall's y runs backwards
+            blocks = (
+                wall.doorway
+                and wall.doorway[0] - 0.3 < middle + width / 2
+                and middle - width / 2 < wall.doorway[1] + 0.3
+            )
+            if not blocks and rng.random() < 0.6:
+                self.put(kind, moved(wall.pose, depth / 2 + 0.04, middle))
+            y += width + rng.uniform(0.6, 1.5)
+
+    def fill_room(self, area: Area) -> None:
+        rng = self.rng
+        doorways = [(wall.pose, wall.doorway) for wall in area.walls if wall.doorway]
+        taken = [(moved(pose, 0.4, (start + end) / 2).position, 0.6) for pose, (start, end, _) in doorways]
+        for _ in range(round(area.size.prod() * rng.uniform(0.5, 1.8))):
+            wall, column = rng.choice(area.walls), rng.choice([ALONG_WALL, ALONG_WALL, IN_ROOM])
+            kind = self.pick(column, math.inf, math.inf)
+            assert kind
+            depth, width, *_ = KINDS[kind]
+            pose = moved(wall.pose, min(depth, 0.9) / 2 + 0.04, rng.uniform(-0.5, 0.5) * (wall.length - width))
+            if column == IN_ROOM or kind in ("table", "round_table"):
+                margin = math.hypot(depth, width) / 2
+                x, y = area.low + margin + (area.size - 2 * margin) * [rng.random(), rng.random()]
+                pose = Pose(np.array([x, y, 0]), wall.pose.rotation @ rotation(rng.gauss(0, 0.3)))
+            radius = (depth + width) / 4
+            if all(math.dist(pose.position, place) > radius + other for place, other in taken):
+                taken.append((pose.position, radius))
+                self.put(kind, pose)

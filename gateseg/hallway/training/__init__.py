@@ -1,0 +1,1 @@
+"""What a network needs to learn hallways: heads, targets and losses."""

@@ -1,0 +1,21 @@
+"""A checksum at the end of an ONNX file, since damaged weights would load as well as sound ones.
+
+It is the model's `doc_string`, as a protobuf field added after all others. Any ONNX reader takes that. A tool that
+saves the model again moves the field to its usual place, so a model that was edited on purpose has no seal to break.
+"""
+
+import zlib
+
+_FIELD = b"\x32\x0ecrc32 "  # field 6, of 14 bytes
+_LENGTH = len(_FIELD) + 8
+
+
+def with_checksum(model: bytes) -> bytes:
+    """Return an ONNX file with its seal."""
+    return b"%b%b%08x" % (model, _FIELD, zlib.crc32(model))
+
+
+def is_damaged(model: bytes) -> bool:
+    """Tell whether an ONNX file has a seal that does not fit it."""
+    has_seal = model[-_LENGTH:].startswith(_FIELD)
+    return has_seal and model[-8:] != b"%08x" % zlib.crc32(memoryview(model)[:-_LENGTH])

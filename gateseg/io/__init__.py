@@ -1,0 +1,1 @@
+"""Other programs' files and streams: images, video, bags, labels and pose logs."""

@@ -1,0 +1,1 @@
+"""The quadrotor and the race."""

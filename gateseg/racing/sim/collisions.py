@@ -1,0 +1,118 @@
+"""Gates as obstacles and as goals. Both tests are swept along a step, so nothing tunnels at any speed."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gateseg.core.jit import inlined, kernel
+from gateseg.geometry.gates import PlacedGate
+from gateseg.geometry.pose import Vector, along, minus, norm, to_local, vector_at
+from gateseg.racing.sim.progress import find_walls
+
+TOUCH = 1e-3  # metres
+SAME_PLACE = 0.1  # metres, within which two entries of a track are one gate
+
+SOLID = np.dtype(
+    [
+        ("centre", "f8", 3),
+        ("axes", "f8", 9),
+        ("opening", "f8", 2),  # half its width and height
+        ("outline", "f8", 4),  # the outer edge's centre (y, z), and half its width and height
+        ("depth", "f8"),  # half
+        ("round", "?"),
+        ("first", "i8"),  # the first gate in this place: a lap may go through one gate twice
+        ("legs", "i8"),
+        ("leg_boxes", "f8", (2, 6)),  # centre and half size
+        ("radius", "f8"),  # of the sphere that holds it all
+        ("wall", "f8", 4),  # how far to the left, top, right and bottom a drone must go to get round it
+        ("wall_number", "i8"),  # the same for gates that are stacked or side by side
+    ],
+    align=True,
+)
+
+
+def pack_solids(gates: Sequence[PlacedGate], radius: float) -> np.ndarray:
+    """Return a `SOLID` record for each gate, as a drone of this radius meets it."""
+    solids = np.zeros(len(gates), SOLID)
+    for solid, placed in zip(solids, gates, strict=True):
+        gate, (left, top, right, bottom) = placed.gate, placed.gate.bounds
+        solid["centre"], solid["axes"] = placed.pose.position, placed.pose.rotation.T.ravel()
+        solid["opening"], solid["depth"], solid["round"] = (
+            np.array(gate.opening) / 2,
+            gate.depth / 2,
+            gate.shape == "round",
+        )
+        solid["outline"] = (left + right) / 2, (top + bottom) / 2, (left - right) / 2, (top - bottom) / 2
+        legs = gate.legs(placed.stand_height)
+        solid["legs"] = len(legs)
+        for i, (low, high) in enumerate(np.array(legs)):
+            solid["leg_boxes"][i] = *(low + high) / 2, *(high - low) / 2
+        lowest = placed.stand_height if legs else 0
+        solid["radius"] = math.hypot(gate.depth / 2, max(left, -right), max(top, -bottom, lowest))
+    solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < SAME_PLACE).argmax(1)
+    find_walls(solids, radius)
+    return solids
+
+
+@inlined
+def in_gate_axes(solid: Any, shift: Vector, point: Vector) -> Vector:
+    """Express a world point in the axes of a gate that has been moved by `shift`."""
+    axes = vector_at(solid.axes, 0), vector_at(solid.axes, 3), vector_at(solid.axes, 6)
+    return to_local(axes, minus(minus(point, shift), vector_at(solid.centre, 0)))
+
+
+@inlined
+def _outside(solid: Any, y: float, z: float, half_width: float, half_height: float) -> float:
+    """Return how far a point is outside an outline, negative inside. For an oval it errs toward 0."""
+    if solid.round:
+        return (math.sqrt((y / half_width) ** 2 + (z / half_height) ** 2) - 1) * min(half_width, half_height)
+    a, b = abs(y) - half_width, abs(z) - half_height
+    return math.sqrt(max(a, 0.0) ** 2 + max(b, 0.0) ** 2) + min(max(a, b), 0.0)
+
+
+@inlined
+def in_opening(solid: Any, y: float, z: float) -> float:
+    """Return how far inside the opening a point of the gate's plane is, negative outside."""
+    return -_outside(solid, y, z, solid.opening[0], solid.opening[1])
+
+
+@kernel
+def clearance(solid: Any, point: Vector) -> float:
+    """Return the distance from a point, in the gate's axes, to its frame or legs."""
+    x, y, z = point
+    beyond = _outside(solid, y - solid.outline[0], z - solid.outline[1], solid.outline[2], solid.outline[3])
+    nearest = norm((max(abs(x) - solid.depth, 0.0), max(in_opening(solid, y, z), beyond, 0.0), 0.0))
+    for leg in range(solid.legs):
+        squared = 0.0
+        for i in range(3):
+            squared += max(abs(point[i] - solid.leg_boxes[leg, i]) - solid.leg_boxes[leg, 3 + i], 0.0) ** 2
+        nearest = min(nearest, math.sqrt(squared))
+    return nearest
+
+
+@inlined
+def hits(solid: Any, start: Vector, end: Vector, radius: float) -> bool:
+    """Tell whether a sphere touches a gate on its way between two points in the gate's axes."""
+    path = minus(end, start)
+    length, gone = max(norm(path), 1e-12), 0.0
+    if norm(start) > solid.radius + radius + length:
+        return False
+    while gone <= length:
+        room = clearance(solid, along(start, path, gone / length)) - radius  # it can go this far in any direction
+        if room < TOUCH:
+            return True
+        gone += room
+    return False
+
+
+@inlined
+def crossing(start: Vector, end: Vector) -> tuple[int, float, float, float]:
+    """Return whether a step in a gate's axes crosses its plane, how far into the step, and at which y, z.
+
+    The first is 1 for forward, -1 for backward, and else 0.
+    """
+    share = start[0] / (start[0] - end[0])
+    _, y, z = along(start, minus(end, start), share)
+    return int(end[0] >= 0) - int(start[0] >= 0), share, y, z

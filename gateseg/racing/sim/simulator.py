@@ -1,0 +1,135 @@
+"""A batch of drones on one track."""
+
+import copy
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from gateseg.core.errors import InputError
+from gateseg.flight.commands import RATE_HZ
+from gateseg.geometry.pose import rotation
+from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, command_scale, resting_action
+from gateseg.racing.sim import episode, masks
+from gateseg.racing.sim import observations as senses
+from gateseg.racing.sim.collisions import pack_solids
+from gateseg.racing.sim.observer import SIGHTING, Observer
+from gateseg.racing.sim.quadrotor import hover_speed, pack_model
+from gateseg.racing.sim.race import Conditions, Race
+
+SHAPES = {
+    "mask": (1, MASK_SIDE, MASK_SIDE),
+    "actions": (4 * PAST_ACTIONS,),
+    "state": (20,),
+    "privileged": (senses.PRIVILEGED_SIZE,),
+}
+MAX_DRONES = 100_000
+
+
+class Simulator:
+    """Holds the arrays that the kernels work on. A drone whose flight has ended stays so until it is reset."""
+
+    def __init__(self, race: Race, conditions: Conditions, drones: int, seed: int | None = None) -> None:
+        if not 1 <= drones <= MAX_DRONES:
+            raise InputError(f"from 1 to {MAX_DRONES:,} drones can fly at once, not {drones}.")
+        self.race, self.conditions, self.rng = race, conditions, np.random.default_rng(seed)
+        self.gates = race.track.placed()
+        self.model = pack_model(race.airframe, race.residual, conditions.physics == "bem")
+        self.solids = pack_solids(self.gates, race.airframe.radius)
+        self.observer = Observer(self.gates, race.camera, math.radians(race.tilt_deg), MASK_SIDE)
+        self.rules = self._rules()
+        self._launch(drones)
+
+    def twin(self, seed: int) -> "Simulator":
+        """Return as many other drones, which share the track, the model and the initial-state buffer."""
+        twin = copy.copy(self)
+        twin.rng = np.random.default_rng(seed)
+        twin._launch(len(self.drones))
+        twin.starts = self.starts
+        return twin
+
+    def _launch(self, drones: int) -> None:
+        self.drones = np.zeros(drones, episode.DRONE)
+        self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
+        self.feeds = np.zeros(drones, masks.FEED)
+        self.restart()
+
+    def _state(self, position: np.ndarray, yaw: float, velocity: np.ndarray) -> np.ndarray:
+        attitude, rotors = Rotation.from_matrix(rotation(yaw)).as_quat(), [hover_speed(self.race.airframe)] * 4
+        return np.concatenate([position, attitude, velocity, np.zeros(3), rotors])
+
+    def _rules(self) -> np.void:
+        race, conditions, count = self.race, self.conditions, len(self.gates)
+        start = race.track.starting_point()
+        x, y, _ = self.gates[0].pose.position - start
+        gain, offset = command_scale(race.airframe.record())
+        laps_end = conditions.laps * count if conditions.laps else np.iinfo(int).max
+        values = dict(conditions) | dict(conditions.rewards) | dict(race)
+        values |= {"gain": gain, "offset": offset, "resting": resting_action(race.airframe.record())}
+        values |= {"radius": race.airframe.radius, "mount": self.observer.mount.T.ravel()}
+        values |= {"start": self._state(start, math.atan2(y, x), np.zeros(3)), "cyclic": race.track.cyclic}
+        values |= {
+            "steps": math.ceil(max(conditions.seconds, race.track.length() / 7) * RATE_HZ),
+            "last_gate": laps_end if race.track.cyclic else count - 1,
+        }
+        return np.array([tuple(values[name] for name in episode.RULES.names or ())], episode.RULES)[0]
+
+    def restart(self) -> None:
+        """Reset every drone, and the initial-state buffer to each gate's centre at 2 m/s."""
+        gates = self.gates if self.race.track.cyclic else self.gates[:-1]
+        self.starts = np.zeros((len(gates), episode.BUFFERED), episode.START)
+        for number, (starts, gate) in enumerate(zip(self.starts, gates, strict=True), 1):
+            normal = gate.pose.rotation[:, 0]
+            starts["state"] = self._state(gate.pose.position, math.atan2(normal[1], normal[0]), 2 * normal)
+            starts["action"], starts["gate"] = self.rules["resting"], number
+        self.moods = self.rng.standard_normal(self.sightings.shape)
+        self.reset(np.arange(len(self.drones)))
+
+    def reset(self, which: np.ndarray) -> None:
+        """Start new flights for the drones with these numbers."""
+        if len(which):
+            episode.reset(self.rules, self.solids, self.starts, self.drones, self.sightings, which, self.rng)
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Fly (N, 4) actions, clipped to between -1 and 1, for one step. Return the rewards."""
+        actions = np.ascontiguousarray(actions, np.float32)
+        if actions.shape != (len(self.drones), 4) or not np.isfinite(actions).all():
+            raise InputError(f"actions must be four finite numbers for each of the {len(self.drones)} drones.")
+        return episode.step(
+            self.model, self.rules, self.solids, self.starts, self.drones, self.sightings, actions, self.rng
+        )
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """Each drone's, one of `episode.OUTCOMES`."""
+        return self.drones["outcome"]
+
+    def observe(self, names: Iterable[str], which: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Return new arrays of the observations with these names in `SHAPES`, for all drones or those numbered.
+
+        Draw the masks once a step.
+        """
+        which = np.arange(len(self.drones)) if which is None else which
+        sense = {"actions": self._actions, "state": self._states, "privileged": self._privileged}
+        return {name: self._masks(which) if name == "mask" else sense[name]()[which] for name in names}
+
+    def aims(self) -> np.ndarray:
+        """Return where each drone's next mask will show the gate to watch, as `senses.aims` describes."""
+        return senses.aims(self.rules, self.solids, self.drones, self.sightings, self.observer.lens)
+
+    def _masks(self, which: np.ndarray) -> np.ndarray:
+        out, observer = np.empty((len(which), *SHAPES["mask"]), np.uint8), self.observer
+        view = observer.gates, observer.lens, observer.half_view
+        fleet = self.drones, self.sightings, self.feeds, self.moods
+        masks.draw(self.rules, self.solids, fleet, which, view, out, self.rng)
+        return out
+
+    def _actions(self) -> np.ndarray:
+        return self.drones["actions"][:, :PAST_ACTIONS].astype(np.float32).reshape(len(self.drones), -1)
+
+    def _states(self) -> np.ndarray:
+        return senses.states(self.solids, self.drones, self.sightings)
+
+    def _privileged(self) -> np.ndarray:
+        return senses.privileged(self.model, self.rules, self.solids, self.drones, self.sightings)

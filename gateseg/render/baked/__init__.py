@@ -1,0 +1,1 @@
+"""The renderer of a scene whose light Blender has baked."""

@@ -1,0 +1,1 @@
+"""The ray caster, which draws a `Scene` in milliseconds."""

@@ -1,1 +1,0 @@
-"""The quadrotor, and the race environment."""

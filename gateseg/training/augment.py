@@ -1,0 +1,140 @@
+"""Augmentation: a random view of each sample, then what a camera and a video link do to it."""
+
+import math
+import os
+from random import Random
+from typing import Any
+
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it contacts the network
+
+import albumentations as A
+import cv2
+import numpy as np
+
+from gateseg.core.images import Size
+from gateseg.geometry.polylines import split
+
+_LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
+
+
+def random_window(rng: Random, edges: np.ndarray, frame: Size, window: Size) -> np.ndarray:
+    """Return a 2x3 transform from a frame into a window on it, which is usually on a gate."""
+    zoom, angle = math.exp(rng.uniform(-0.35, 0.2)), rng.gauss(0, 0.05)
+    cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
+    linear = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
+    half = np.array(window) / 2
+    points = rng.choice(split(edges) or [edges])  # a line first, so that small gates come as often as large ones
+    if len(points) and rng.random() < 0.65:
+        centre = points[rng.randrange(len(points))] + half * [rng.uniform(-0.6, 0.6), rng.uniform(-0.6, 0.6)] / zoom
+    else:
+        centre = np.array([rng.random(), rng.random()]) * frame
+    margin = np.minimum(half / zoom, np.array(frame) / 2)
+    centre = centre.clip(margin, frame - margin) - 0.5
+    return np.column_stack([linear, half - 0.5 - linear @ centre])
+
+
+class Exposure(A.ImageOnlyTransform):
+    """Gain, white balance, gamma and veiling glare, as one look-up table."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        rng = self.py_random
+        gain = math.exp(rng.gauss(0.1, 0.4)) * np.exp(np.array([rng.gauss(0, 0.1) for _ in range(3)]))
+        if rng.random() < 0.2:  # exposed for a dark ceiling, which burns out the floor and any white print
+            gain *= rng.uniform(1.2, 2)
+        glare = rng.choice([0, rng.uniform(0, 0.3)]) * np.array([rng.uniform(0.7, 1.2) for _ in range(3)])
+        curve = (_LEVELS * gain).clip(0, 1) ** math.exp(rng.gauss(-0.05, 0.25))
+        return cv2.LUT(img, ((glare + (1 - glare) * curve) * 255 + 0.5).astype(np.uint8))
+
+
+class Bloom(A.ImageOnlyTransform):
+    """Light spilling from the highlights."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        rng = self.py_random
+        bright = cv2.threshold(img, rng.uniform(170, 245), 255, cv2.THRESH_TOZERO)[1]
+        shrink = rng.choice([0.5, 0.25])
+        glow = cv2.GaussianBlur(cv2.resize(bright, None, fx=shrink, fy=shrink), (0, 0), rng.uniform(0.5, 2.5))
+        return cv2.addWeighted(img, 1, cv2.resize(glow, img.shape[1::-1]), rng.uniform(0.15, 0.8), 0)
+
+
+class Sheen(A.ImageOnlyTransform):
+    """Broad patches of light and shade, and the shine of polished things."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        rng, size = self.py_random, img.shape[1::-1]
+        noise = self.random_generator.standard_normal((2, rng.randint(2, 6), rng.randint(2, 8), 1), np.float32)
+        gain, shine = (cv2.resize(field.repeat(3, 2), size) for field in (np.exp(0.3 * noise[0]), 35 * noise[1] - 25))
+        return cv2.add(cv2.multiply(img, gain, dtype=cv2.CV_8U), shine.clip(0), dtype=cv2.CV_8U)
+
+
+class Halos(A.ImageOnlyTransform):
+    """An FPV camera's sharpening, which goes far past what albumentations' own allows."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        amount, soft = self.py_random.uniform(0.3, 2.5), cv2.GaussianBlur(img, (0, 0), self.py_random.uniform(0.6, 1.8))
+        return cv2.addWeighted(img, 1 + amount, soft, -amount, 0)
+
+
+class ChromaSmear(A.ImageOnlyTransform):
+    """Colour at a fraction of the resolution, as subsampling and analogue video have it."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        planes = cv2.cvtColor(img, cv2.COLOR_RGB2YCrCb)
+        smeared = cv2.blur(planes, (self.py_random.choice([3, 3, 5, 7]), self.py_random.choice([1, 3])))
+        smeared[..., 0] = planes[..., 0]
+        return cv2.cvtColor(smeared, cv2.COLOR_YCrCb2RGB)
+
+
+class Static(A.ImageOnlyTransform):
+    """Sensor grain, and sometimes the streaks of a weak analogue link."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p=p)
+        self.grain = np.empty((0, 0, 3), np.int8)
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        rng, (height, width) = self.py_random, img.shape[:2]
+        if self.grain.shape[:2] != (2 * height, 2 * width):  # drawn once: fresh noise costs more than all the rest
+            self.grain = np.random.default_rng(0).normal(0, 16, (2 * height, 2 * width, 3)).astype(np.int8)
+        top, left = rng.randrange(height), rng.randrange(width)
+        grain = self.grain[top : top + height, left : left + width]
+        if rng.random() < 0.25:
+            grain = grain[:, np.arange(width) // rng.choice([3, 8, 40])]
+        return cv2.addWeighted(img, 1, grain, rng.uniform(0.05, 0.7), 0, dtype=cv2.CV_8U)
+
+
+class Saturation(A.ImageOnlyTransform):
+    """More or less colour, and now and then a monochrome camera. It is one pass, where the libraries' make several."""
+
+    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
+        factor = math.exp(self.py_random.gauss(0, 0.3)) * (self.py_random.random() > 0.04)
+        return cv2.transform(img, factor * np.eye(3) + (1 - factor) * np.array([0.299, 0.587, 0.114]))
+
+
+def apply_chain(chain: A.Compose, image: np.ndarray, seed: int, rng: Random) -> np.ndarray:
+    """Augment an image by a seed alone: albumentations would repeat its draws in each epoch's workers."""
+    chain.set_random_state(np.random.default_rng(seed), rng)
+    return chain(image=image)["image"]
+
+
+def video_chain() -> A.Compose:
+    """Return the per-sample photometric augmentation, in the order that light goes through a camera."""
+    return A.Compose(
+        [
+            Exposure(p=0.9),
+            Bloom(p=0.35),
+            A.GaussianBlur(sigma_limit=(0.4, 1.3), p=0.2),
+            Static(p=0.4),
+            ChromaSmear(p=0.3),
+            Halos(p=0.6),
+            A.ImageCompression(quality_range=(25, 90), p=0.25),
+            Saturation(p=1),
+        ]
+    )
+
+
+def light_chain() -> A.Compose:
+    """Return a milder augmentation, for frames that are shrunk so far that little of a camera's artefacts is left."""
+    # Rendered outlines are crisper than any print or any lens, and a network would come to rely on that.
+    blur = A.GaussianBlur(blur_limit=(3, 3), sigma_limit=(0.35, 0.8), p=0.65)
+    return A.Compose([Sheen(p=0.5), Exposure(p=0.45), Bloom(p=0.15), blur, Static(p=0.15), Saturation(p=0.5)])

@@ -1,0 +1,51 @@
+"""Each network's optimiser."""
+
+from collections import defaultdict
+
+import torch
+from torch import nn
+
+from gateseg.training.encoders import TimmEncoder, is_swin
+from gateseg.training.muon import Muon
+from gateseg.training.networks import CompactEncoder, Network
+
+LAYER_DECAY = 0.9  # for each block, so SwinV2-B's patch embedding learns at 7% of the decoder's rate
+WEIGHT_DECAY = 0.05
+
+
+def make_optimizer(network: Network, learning_rate: float) -> torch.optim.Optimizer:
+    """Return the optimiser. `Schedule` scales each group from the rate that it starts with."""
+    if isinstance(network.encoder, CompactEncoder):
+        outputs = list(network.decoder.children())  # its hidden convolutions are all further down
+        hidden = [m.weight for m in network.modules() if isinstance(m, nn.Conv2d) and m not in outputs]
+        return Muon(network.parameters(), hidden, learning_rate)
+    depths = _depths(network.encoder)
+    groups = defaultdict(list)
+    for name, weight in network.named_parameters():
+        decays = weight.ndim > 1 and "cpb_mlp" not in name and "logit_scale" not in name
+        groups[depths.get(weight, 0), decays].append(weight)
+    # Random weights hold nothing worth keeping. The groups are the same either way, since a resumed run starts so.
+    factor = LAYER_DECAY if network.encoder.pretrained else 1.0
+    optimizer = torch.optim.AdamW(
+        [
+            {"params": members, "lr": learning_rate * factor**depth, "weight_decay": WEIGHT_DECAY * decays}
+            for (depth, decays), members in groups.items()
+        ],
+        fused=True,
+    )
+    # Leave unscaling to the loss scaler, or Lightning refuses to clip gradients in mixed precision.
+    optimizer._step_supports_amp_scaling = False
+    return optimizer
+
+
+def _depths(encoder: TimmEncoder) -> dict[nn.Parameter, int]:
+    """Return how many blocks each of a Swin's weights lies below the decoder. Other encoders learn at one rate."""
+    if not is_swin(encoder.name):
+        return {}
+    embedding, *stages = encoder.body.children()
+    layers = [[embedding]]
+    for stage in stages:
+        layers += [[stage.downsample, stage.blocks[0]], *([block] for block in stage.blocks[1:])]
+    return {
+        weight: depth for depth, parts in enumerate(layers[::-1], 1) for part in parts for weight in part.parameters()
+    }

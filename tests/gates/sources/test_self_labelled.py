@@ -1,0 +1,38 @@
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+
+from gateseg.data.sample import Sample
+from gateseg.data.store import Dataset, Manifest, Source, write_shard
+from gateseg.gates.fitting.gates import DetectedGate
+from gateseg.gates.sources.self_labelled import pseudo_labels
+from gateseg.gates.training.losses import edge_loss
+from gateseg.training.loading import Examples
+
+SIZE = 256, 256
+SQUARE = np.array([[20.0, 20], [100, 20], [100, 100], [20, 100]])
+
+
+def detection(*gates):
+    found = [DetectedGate(corners, np.ones(4, bool), sure, lines=[corners]) for corners, sure in gates]
+    return SimpleNamespace(frame_size=SIZE, gates=found)
+
+
+def test_a_frame_with_no_sure_gate_stays_unlabelled():
+    assert pseudo_labels(detection()) is None
+    assert pseudo_labels(detection((SQUARE, 0.4))) is None
+
+
+def test_only_the_band_along_a_sure_gate_carries_loss(tmp_path):
+    labels, valid = pseudo_labels(detection((SQUARE, 0.9), (SQUARE + 40, 0.4)))
+    shard = write_shard(tmp_path / "a.arrow", "a", [Sample(np.zeros((*SIZE, 3), np.uint8), labels, valid=valid)])
+    Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(tmp_path)
+    batch = torch.utils.data.default_collate([Examples(Dataset(tmp_path), SIZE, SIZE)[0, None]])
+    logits = torch.zeros(1, 2, 128, 128, requires_grad=True)
+    edge_loss(logits, batch["target"], batch["valid"], batch["complete"]).backward()
+    slope = logits.grad[0, 0]
+    assert slope[10, 30] < 0 < slope[8, 30]  # the edge, and the background beside it
+    assert slope[50, 30] == 0  # where the doubtful gate crosses
+    # A gate that was missed may be beside the sure one, or seen through it.
+    assert not slope[56:].any() and not slope[:, 56:].any() and not slope[15:45, 15:45].any()
