@@ -28,9 +28,8 @@ simulator = Simulator(Race.model_validate(policy.info.race), Conditions(buffer_s
 loop, frames = ClosedLoop(simulator, args.detector, policy, args.seed), []
 while simulator.outcomes[0] == FLYING:
     simulator.step(loop())
-    if simulator.drones["gate"][0] > len(
-        simulator.gates
-    ):  # the second lap is at speed, so that its end meets its start
+    # Only the second lap, which starts at speed, so that the clip loops smoothly
+    if simulator.drones["gate"][0] > len(simulator.gates):
         frames.append(Image.fromarray(loop.view))
 if simulator.outcomes[0] != FINISHED:
     raise SystemExit(f"the flight ended after {simulator.drones['passes'][0]} gates, so no clip was written.")

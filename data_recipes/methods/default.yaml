@@ -1,4 +1,4 @@
-# A teacher learns to race from state by PPO. Then a small student with memory learns from it to race by sight.
+# PPO trains a teacher on privileged state. DAgger then distils it into a small recurrent student that sees only masks.
 minutes: 15
 ppo:
   actor: [privileged]

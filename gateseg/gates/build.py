@@ -1,6 +1,5 @@
 """The main job: from a recipe to a trained, exported, scored and timed detector."""
 
-import time
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,6 +9,7 @@ from typing import Any
 
 import torch
 
+from gateseg.core.budget import Budget
 from gateseg.core.errors import InputError
 from gateseg.core.files import keep_inputs
 from gateseg.core.outputs import OutputFolder, output_folder
@@ -53,8 +53,9 @@ def build(
     if recipe.task != TASK.name:
         raise InputError(f"this recipe is not for gates. Use `gateseg {recipe.task} train`.")
     with output_folder(out, "build") as folder:
-        started, minutes = started or time.monotonic(), minutes or recipe.train.minutes
-        return _build(recipe, folder, minutes, eval_data, tolerance, overwrite, started, labelling)
+        minutes = minutes or recipe.train.minutes
+        budget = Budget(60 * minutes if minutes else None, started=started)
+        return _build(recipe, folder, minutes, eval_data, tolerance, overwrite, budget, labelling)
 
 
 def _build(
@@ -64,7 +65,7 @@ def _build(
     eval_data: Path | None,
     tolerance: float,
     overwrite: bool,
-    started: float,
+    budget: Budget,
     labelling: dict[str, Any],
 ) -> dict[str, Any]:
     out = folder.path
@@ -81,7 +82,7 @@ def _build(
     finishing = _finishing_seconds(recipe.train, resuming, given_sets, len(recipe.sources))
 
     # Once training has begun, its dataset must stay the size that it is.
-    cutoff = minutes and started + 60 * minutes * GENERATION_SHARE
+    cutoff = budget.deadline(GENERATION_SHARE)
     dataset = generate(recipe, out / DATASET, overwrite=overwrite, deadline=cutoff, extend=not resuming)
     if overwrite:
         folder.clear([REPORT, MODEL])
@@ -90,11 +91,14 @@ def _build(
     if len(dataset) < wanted:
         log.info("Training on %d samples, of the %d that the recipe asks for.", len(dataset), wanted)
 
-    deadline = minutes and started + 60 * minutes - finishing
-    if deadline and deadline < time.monotonic() + SHORTEST_SECONDS:
+    if budget.left() - finishing < SHORTEST_SECONDS:
         log.warning("%g minutes leave next to no time to train, and may be overrun. Give more --minutes.", minutes)
     train = recipe.train.model_copy(update={"minutes": minutes})
-    fit(FitSettings(dataset.folder, out, train, trainer={"devices": 1}), deadline, finished_ok=True)
+    fit(
+        FitSettings(dataset.folder, out, train, trainer={"devices": 1}),
+        budget.deadline(reserve=finishing),
+        finished_ok=True,
+    )
     difference = export_onnx(checkpoint, model, dataset.folder)
 
     detector = Detector(model)
@@ -111,12 +115,12 @@ def _build(
         "samples": dataset.manifest.counts,
         "scores": [score.figures() for score in scores if score.counts.images],
         "latency": latency,
-        "minutes": round((time.monotonic() - started) / 60, 2),
+        "minutes": round(budget.tick() / 60, 2),
     }
 
 
 def _finishing_seconds(settings: Training, resuming: bool, sets: list[FrameSet], sources: int) -> float:
-    """Estimate what follows training by timing its parts, which also shows that their files can be had."""
+    """Estimate the seconds of export, scoring and report by timing samples. Missing weights or frames fail here."""
     defaults = preset(settings.network)
     weights = "random" if resuming else settings.weights or defaults["weights"]
     module = Segmenter(settings.network, weights, settings.size, defaults["learning_rate"], settings.teacher).eval()

@@ -1,10 +1,10 @@
 """CAD2RL's training: free space first, then rounds that each fit the values of the last round's policy."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gateseg.core.budget import Budget
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic, keep_inputs, remove
 from gateseg.core.outputs import output_folder
@@ -18,18 +18,18 @@ from gateseg.training.fit import CHECKPOINT, DATASET, GENERATION_SHARE, FitSetti
 from gateseg.training.presets import preset
 
 MODEL = "hallway.onnx"
-GROWTH = 1.5  # each round is this much longer than the last, whose policy was worse
-COOLING = 0.75  # and learns at this share of its rate
+TIME_GROWTH = 1.5  # each round's time over the last one's: later rounds have a better policy's data
+RATE_DECAY = 0.75  # each round's learning rate over the last one's
 EXPORT_SECONDS = 10
 
 
 def train_hallway(recipe: Recipe, out: Path, rounds: int, overwrite: bool = False) -> dict[str, Any]:
     """Train in `out`, or go on with an interrupted run. Round 0 learns free space, and `rounds` more learn values."""
-    started, minutes = time.monotonic(), recipe.train.minutes
     if recipe.task != TASK.name:
         raise InputError("this recipe is for gates. Use `gateseg build`, or give one like the bundled hallways.")
-    if not minutes:
+    if not recipe.train.minutes:
         raise InputError("the recipe has no train.minutes. Give --minutes.")
+    budget = Budget(60 * recipe.train.minutes)
     with output_folder(out, "hallway train") as folder:
         earlier = [path for path in out.glob("round-*") if path.is_dir() and path.name[6:].isdecimal()]
         inputs = [recipe.train.weights, *(source.policy for source in recipe.sources.values())]
@@ -39,14 +39,14 @@ def train_hallway(recipe: Recipe, out: Path, rounds: int, overwrite: bool = Fals
             for path in earlier:
                 _clear_round(path)
             folder.clear([MODEL])
-        last = _rounds(recipe, out, rounds, minutes, started)
+        last = _rounds(recipe, out, rounds, budget)
         with atomic(out / MODEL) as partial:
             partial.write_bytes((last / MODEL).read_bytes())
     return {
         "model": str(out / MODEL),
         "checkpoint": str(last / CHECKPOINT),
         "rounds": rounds,
-        "minutes": round((time.monotonic() - started) / 60, 2),
+        "minutes": round(budget.tick() / 60, 2),
     }
 
 
@@ -58,13 +58,15 @@ def _clear_round(path: Path) -> None:
         remove(dataset_files(path / DATASET))
 
 
-def _rounds(recipe: Recipe, out: Path, rounds: int, minutes: float, started: float) -> Path:
+def _rounds(recipe: Recipe, out: Path, rounds: int, budget: Budget) -> Path:
     """Run every round, and return the last one's folder."""
-    folders, shares = [out / f"round-{number}" for number in range(rounds + 1)], [GROWTH**n for n in range(rounds + 1)]
+    folders, shares = (
+        [out / f"round-{number}" for number in range(rounds + 1)],
+        [TIME_GROWTH**n for n in range(rounds + 1)],
+    )
     for number, folder in enumerate(folders):
-        # Its share, less a part of what earlier rounds overran. It gains nothing from those that an earlier run did.
-        left = 60 * minutes - (time.monotonic() - started)
-        seconds = shares[number] * min(60 * minutes / sum(shares), left / sum(shares[number:]))
+        # Later rounds share any overrun, but do not get the time of rounds that were finished before a resume.
+        seconds = shares[number] * min(budget.seconds / sum(shares), budget.left() / sum(shares[number:]))
         log.info("Round %d of %d: %s.", number, rounds, "action values" if number else "free space")
         _round(_recipe_for(recipe, folders[:number]), folder, seconds)
     return folders[-1]
@@ -75,7 +77,7 @@ def _recipe_for(recipe: Recipe, earlier: Sequence[Path]) -> Recipe:
     if not earlier:
         return recipe
     settings, last = recipe.train, earlier[-1].resolve()
-    rate = (settings.learning_rate or preset(settings.network, TASK.name)["learning_rate"]) * COOLING ** len(earlier)
+    rate = (settings.learning_rate or preset(settings.network, TASK.name)["learning_rate"]) * RATE_DECAY ** len(earlier)
     flown = {"policy": last / MODEL, "follows": "value" if len(earlier) > 1 else "free"}
     changes = {
         "seed": 1000 * recipe.seed + len(earlier),
@@ -87,13 +89,13 @@ def _recipe_for(recipe: Recipe, earlier: Sequence[Path]) -> Recipe:
 
 def _round(recipe: Recipe, folder: Path, seconds: float) -> None:
     """Generate, train and export, or do what is left of that. A finished round is only checked against the recipe."""
-    started, begun = time.monotonic(), (folder / CHECKPOINT).exists()
+    budget, begun = Budget(seconds), (folder / CHECKPOINT).exists()
     with output_folder(folder, "hallway train") as results:
         if not begun:
             results.claim([MODEL], overwrite=False)
-        dataset = generate(recipe, folder / DATASET, deadline=started + seconds * GENERATION_SHARE, extend=not begun)
+        dataset = generate(recipe, folder / DATASET, deadline=budget.deadline(GENERATION_SHARE), extend=not begun)
         settings = FitSettings(dataset.folder, folder, trainer={"devices": 1})
-        checkpoint = fit(settings, started + seconds - EXPORT_SECONDS, finished_ok=True)
+        checkpoint = fit(settings, budget.deadline(reserve=EXPORT_SECONDS), finished_ok=True)
         if not (folder / MODEL).exists():
             results.claim([MODEL], overwrite=False)
             export_onnx(checkpoint, folder / MODEL, dataset.folder)

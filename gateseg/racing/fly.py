@@ -42,7 +42,7 @@ def race(
 
 
 def check_drone(pilot: Pilot, plan: Plan) -> Drone | None:
-    """Refuse a policy that was not trained for the drone that is described, and a link to one that is not."""
+    """Refuse a policy that was trained for another drone, and a link to a drone whose files are not given."""
     policy, race = pilot.policy.path, pilot.policy.info.race
     if plan.link:
         if any(filecmp.cmp(policy, path, shallow=False) for path in bundled("policy").values()):

@@ -19,7 +19,7 @@ from gateseg.gates.detector import Detector
 from gateseg.inference.cameras import check_shape
 from gateseg.inference.model import LoadedModel
 from gateseg.racing.pairing import check_gates, check_inputs, match_cameras
-from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, Policy, command_scale, resting_action
+from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, Policy, command_scale, hover_action
 
 
 class Pilot:
@@ -49,16 +49,18 @@ class Pilot:
         self.reset()
 
     def reset(self) -> None:
-        """Forget the flight so far: the next step is taken from a hover."""
+        """Clear the recurrent state, and fill the action history as for a hover."""
         self.policy.reset()
-        self._actions: list[float] = resting_action(self.policy.info.race["airframe"]).tolist() * PAST_ACTIONS
+        self._actions: list[float] = hover_action(self.policy.info.race["airframe"]).tolist() * PAST_ACTIONS
 
-    def twin(self) -> "Pilot":
-        """Return a pilot for another drone, which shares the networks and has a memory of its own."""
-        twin = copy.copy(self)
-        twin.policy = copy.copy(self.policy)
-        twin.reset()
-        return twin
+    def clone(self) -> "Pilot":
+        """Return a pilot for another drone, which shares the networks and has its own recurrent state."""
+        other = copy.copy(self)
+        other.policy = copy.copy(self.policy)
+        other.reset()
+        return other
+
+    twin = clone  # its released name
 
     def step(self, rgb: np.ndarray) -> Command:
         """Run both networks on an RGB uint8 frame, (H, W, 3)."""
@@ -92,7 +94,7 @@ class Pilot:
         if not isinstance(mask, np.ndarray) or mask.dtype != np.uint8 or mask.shape != (MASK_SIDE, MASK_SIDE):
             got = f"{mask.dtype} {mask.shape}" if isinstance(mask, np.ndarray) else type(mask).__name__
             raise InputError(f"a mask must be a uint8 array of shape ({MASK_SIDE}, {MASK_SIDE}), not {got}.")
-        action = self._run(mask)  # a list, since each call into NumPy is slow once the networks have filled the cache
+        action = self._run(mask)  # a list: NumPy calls are slow after the networks have evicted the CPU's cache
         if not math.isfinite(sum(action)):
             raise FloatingPointError(f"{self.policy.path}: the policy's output is not finite.")
         action = [min(max(value, -1.0), 1.0) for value in action]

@@ -27,7 +27,7 @@ class PolicyInfo:
 
 
 class Policy:
-    """Runs a policy for one drone or a batch of them, and holds its memory.
+    """Runs a policy for one drone or a batch of them, and holds its recurrent state, `memory`.
 
     The file's inputs are named as the race environment's observations: `mask`, uint8 (N, 1, 84, 84), and `actions`,
     (N, 12), the last three with the newest first. A state-based one takes `state` or `privileged` instead of `mask`.
@@ -45,7 +45,7 @@ class Policy:
         self.reset()
 
     def reset(self, drones: int = 1) -> None:
-        """Forget everything, as at the start of a race."""
+        """Zero the recurrent state, (drones, memory_size), as at the start of a race."""
         self.memory = np.zeros((drones, self.memory_size), np.float32)
 
     def __call__(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -63,7 +63,7 @@ def command_scale(airframe: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     return np.array([half, *airframe["max_body_rates"]]), np.array([half, 0, 0, 0])
 
 
-def resting_action(airframe: Mapping[str, Any]) -> np.ndarray:
+def hover_action(airframe: Mapping[str, Any]) -> np.ndarray:
     """Return the action of a hover, which fills the history before the first command."""
     gain, offset = command_scale(airframe)
     return ((np.array([GRAVITY, 0, 0, 0]) - offset) / gain).astype(np.float32)

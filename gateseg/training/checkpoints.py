@@ -31,6 +31,16 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
+def check_same_run(path: Path, comparisons: Mapping[str, tuple[Any, Any]]) -> None:
+    """Refuse to resume from another run's checkpoint.
+
+    `comparisons` maps the words for a difference, such as "other settings", to the saved value and this run's.
+    """
+    for difference, (saved, wanted) in comparisons.items():
+        if saved != wanted:
+            raise InputError(f"{path} is a run with {difference}. Choose another output folder, or add --overwrite.")
+
+
 def without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return settings with each absolute path cut to its name, since checkpoints get passed around."""
     paths = {key: Path(value) for key, value in settings.items() if isinstance(value, str)}
@@ -38,7 +48,7 @@ def without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class CheckpointFiles(TorchCheckpointIO):
-    """Lightning's own goes through the temporary folder, which is not atomic across disks."""
+    """Writes atomically. Lightning's own class goes through the temporary folder, which is not atomic across disks."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as partial, partial.open("wb") as file:

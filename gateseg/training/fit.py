@@ -14,13 +14,12 @@ from lightning import Trainer, seed_everything
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from gateseg.core.config import validate
-from gateseg.core.errors import InputError
 from gateseg.core.files import checksum, keep_inputs, remove
 from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.data.recipe import Training
 from gateseg.data.store import Dataset, Manifest
-from gateseg.training.checkpoints import CheckpointFiles, read_checkpoint, without_folders
+from gateseg.training.checkpoints import CheckpointFiles, check_same_run, read_checkpoint, without_folders
 from gateseg.training.loading import DataModule
 from gateseg.training.module import Segmenter
 from gateseg.training.presets import preset
@@ -78,7 +77,7 @@ def fit(settings: FitSettings, deadline: float | None = None, finished_ok: bool 
         # With DDP every process runs this function, and only the first one writes.
         with output_folder(settings.out, "train") if trainer.is_global_zero else nullcontext() as folder:
             resuming = checkpoint.exists() and not settings.overwrite
-            if resuming and _check_resumable(checkpoint, provenance):
+            if resuming and _already_finished(checkpoint, provenance):
                 if folder and not finished_ok:  # which passes only if a signal came as the run was ending
                     folder.claim([CHECKPOINT], overwrite=False)
                 return checkpoint
@@ -109,7 +108,7 @@ def clear_run(folder: OutputFolder) -> None:
 
 
 def _resolve(settings: FitSettings, manifest: Manifest) -> Training:
-    """Settle each setting: the caller's, else the recipe's, else what suits the network."""
+    """Resolve each setting: the caller's, else the recipe's, else what suits the network."""
     given = settings.train.model_dump(exclude_unset=True, exclude_none=True)
     recipe = {key: value for key, value in manifest.recipe.get("train", {}).items() if value is not None}
     if given.get("network", recipe.get("network")) != recipe.get("network"):  # the rest suited another network
@@ -140,18 +139,17 @@ def _provenance(manifest: Manifest, train: Training) -> dict[str, Any]:
     }
 
 
-def _check_resumable(path: Path, provenance: dict[str, Any]) -> bool:
-    """Refuse another run's checkpoint. Return whether this one is finished."""
+def _already_finished(path: Path, provenance: dict[str, Any]) -> bool:
+    """Return whether the run in this checkpoint is finished, after checking that it is the same run."""
     checkpoint = read_checkpoint(path)
     earlier = checkpoint["gateseg"].get("provenance", {})
-    same_files = all(provenance["sha256"].get(key, mark) == mark for key, mark in earlier.get("sha256", {}).items())
-    checks = {
-        "another dataset": earlier.get("dataset_digest") == provenance["dataset_digest"],
-        "other settings": without_folders(earlier.get("settings", {})) == provenance["settings"] and same_files,
-    }
-    for what, same in checks.items():
-        if not same:
-            raise InputError(f"{path} is a run with {what}. Choose another output folder, or add --overwrite.")
+    files = sorted(earlier.get("sha256", {}).keys() & provenance["sha256"].keys())  # the rest may have been deleted
+    saved, wanted = (
+        (without_folders(run.get("settings", {})), [run["sha256"][key] for key in files])
+        for run in (earlier, provenance)
+    )
+    digests = earlier.get("dataset_digest"), provenance["dataset_digest"]
+    check_same_run(path, {"another dataset": digests, "other settings": (saved, wanted)})
     if not is_finished(checkpoint):
         log.info("Continuing from step %d of %s.", checkpoint["global_step"], path)
     return is_finished(checkpoint)

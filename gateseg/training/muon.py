@@ -1,4 +1,4 @@
-"""The compact network's optimiser."""
+"""The optimiser of the compact network and of the racing policies."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,9 +10,9 @@ _QUINTIC = [(3.4445, -4.7750, 2.0315)]
 
 
 class Muon(torch.optim.AdamW):
-    """Orthogonalised momentum (Muon) for the hidden convolutions, and AdamW for everything else.
+    """Orthogonalised momentum (Muon) for the hidden layers' weights, and AdamW for everything else.
 
-    torch's and timm's own orthogonalise in bfloat16, which on most CPUs costs more than the rest of the step.
+    torch's and timm's versions orthogonalise in bfloat16, which on most CPUs costs more than the rest of the step.
     """
 
     def __init__(self, weights: Iterable[torch.Tensor], hidden: Sequence[torch.Tensor], lr: float) -> None:

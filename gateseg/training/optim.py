@@ -24,7 +24,7 @@ def make_optimizer(network: Network, learning_rate: float) -> torch.optim.Optimi
     for name, weight in network.named_parameters():
         decays = weight.ndim > 1 and "cpb_mlp" not in name and "logit_scale" not in name
         groups[depths.get(weight, 0), decays].append(weight)
-    # Random weights hold nothing worth keeping. The groups are the same either way, since a resumed run starts so.
+    # Only pretrained weights get layer-wise decay. The groups must not differ: a resumed run is built without them.
     factor = LAYER_DECAY if network.encoder.pretrained else 1.0
     optimizer = torch.optim.AdamW(
         [

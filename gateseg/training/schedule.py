@@ -1,14 +1,13 @@
-"""A schedule that runs on the clock as well as on steps."""
+"""The learning-rate schedule, fitted to a budget of wall time and steps."""
 
-import math
 import signal
 import threading
-import time
 from pathlib import Path
 from typing import Any
 
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 
+from gateseg.core.budget import Budget
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log, progress_bars
 from gateseg.core.signals import deferred
@@ -18,7 +17,7 @@ CHECKPOINT_SECONDS = 60
 
 
 def learning_rate_share(progress: float) -> float:
-    """Return the share of the peak rate: a linear rise, a plateau, and a linear fall to nothing."""
+    """Return the share of the peak rate: a linear warm-up, a plateau, and a linear decay to zero."""
     return max(0.0, min(0.02 + progress / WARM_UP, 1, (1 - progress) / DECAY))
 
 
@@ -30,7 +29,7 @@ class Schedule(Callback):
     """Sets the learning rate, checkpoints, and stops, by whichever of the steps and the time is further along."""
 
     def __init__(self, checkpoint: Path, seconds: float | None) -> None:
-        self.checkpoint, self.seconds = checkpoint, seconds or math.inf
+        self.checkpoint, self.seconds = checkpoint, seconds
         self.progress, self.postponed = 0.0, False
 
     def run(self, trainer: Trainer, module: LightningModule, data: LightningDataModule, resuming: bool) -> None:
@@ -51,10 +50,9 @@ class Schedule(Callback):
         # Lightning's own handler exits 0 with no checkpoint, and under DDP it broadcasts in the middle of a step.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda number, _: self.signals.append(number))
-        self.saved, self.step = time.monotonic(), trainer.global_step
-        self.origin = self.saved - (self.progress * self.seconds if self.seconds < math.inf else 0)
-        steps = trainer.estimated_stepping_batches
-        self.steps = steps if steps > 0 else math.inf
+        self.step, steps = trainer.global_step, trainer.estimated_stepping_batches
+        # A checkpoint holds the share done, and not the seconds, so a run may be resumed with another time limit.
+        self.budget = Budget(self.seconds, steps if steps > 0 else None, spent=self.progress * (self.seconds or 0))
         self.bars = progress_bars()
         self.bars.disable |= not trainer.is_global_zero
         self.bar = self.bars.add_task("training %", total=100)
@@ -67,10 +65,11 @@ class Schedule(Callback):
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
         if trainer.global_step == self.step:  # gradients are accumulating, and a checkpoint would lose them
             return
-        now, self.step = time.monotonic(), trainer.global_step
-        progress = max(trainer.global_step / self.steps, (now - self.origin) / self.seconds, self.progress)
+        self.step = trainer.global_step
+        self.budget.tick()
+        progress = max(self.budget.progress(self.step), self.progress)
         # Every process follows the first one's clock, or their weights would drift apart.
-        self.progress, due = trainer.strategy.broadcast((progress, now - self.saved > CHECKPOINT_SECONDS))
+        self.progress, due = trainer.strategy.broadcast((progress, self.budget.checkpoint_due(CHECKPOINT_SECONDS)))
         self.bars.update(self.bar, completed=100 * min(self.progress, 1))
         stopped = trainer.strategy.reduce_boolean_decision(bool(self.signals), all=False)
         if self.progress >= 1:
@@ -98,7 +97,7 @@ class Schedule(Callback):
         if not all(weight.isfinite().all() for weight in module.parameters()):
             raise InputError("training diverged: the weights are no longer finite. Lower the learning rate.")
         trainer.save_checkpoint(self.checkpoint)
-        self.saved = time.monotonic()
+        self.budget.mark_checkpoint()
 
     def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
         if hasattr(self, "bars"):

@@ -47,12 +47,13 @@ def test_commands_are_scaled_and_fed_back_newest_first(policy_file):
     assert pilot.act(masks[0]).thrust == commands[0].thrust
 
 
-def test_a_twin_has_a_memory_of_its_own(policy_file):
+@pytest.mark.parametrize("name", ["clone", "twin"])
+def test_a_clone_has_a_memory_of_its_own(policy_file, name):
     pilot, mask = Pilot(policy=policy_file), np.full((84, 84), 9, np.uint8)
     first, second = pilot.act(mask).thrust, pilot.act(mask).thrust
     pilot.reset()
     pilot.act(mask)
-    assert (pilot.twin().act(mask).thrust, pilot.act(mask).thrust) == (first, second)
+    assert (getattr(pilot, name)().act(mask).thrust, pilot.act(mask).thrust) == (first, second)
 
 
 def test_the_mask_is_the_detectors_averaged_over_the_whole_frame(policy_file):
@@ -86,13 +87,12 @@ def test_the_same_lens_at_another_resolution_is_left_alone(policy_file, relabell
         ({}, {"camera": NARROW}, r"misses \d+\.\d% of that one's view"),
         ({"camera": asdict(NARROW)}, {}, "misses"),
         ({"camera": asdict(NARROW)}, {"camera": FPV}, "another lens"),
-        ({"task": "hallway"}, {}, "the task 'hallway'"),
         ({"gates": [{"shape": "round", "opening": [1.5, 1.5]}]}, {}, "1.5 x 1.5 m rectangular gate.* for round ones"),
         ({"gates": [{"shape": "rectangle", "opening": [1.2, 1.2], "measured": True}]}, {}, "1.2 x 1.2 m"),
         ({}, {"opening": (1.5, 1.0)}, "1.5 x 1 m"),
     ],
 )
-def test_strangers_are_refused(policy_file, relabelled, metadata, options, cause):
+def test_a_mismatched_detector_and_policy_are_refused(policy_file, relabelled, metadata, options, cause):
     with pytest.raises(InputError, match=cause):
         Pilot(Detector(relabelled(**metadata), **options), policy_file)
 

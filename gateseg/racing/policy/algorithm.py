@@ -1,11 +1,12 @@
-"""What the stages of training share: a simulator, a score sheet, and a state to resume from."""
+"""What PPO and DAgger share: a simulator, episode statistics, a learning-rate schedule and a state to resume from."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from gateseg.racing.policy.method import Ppo, Student
+from gateseg.racing.policy.method import DaggerSettings, PpoSettings
 from gateseg.racing.sim.episode import FINISHED, TIMED_OUT
 from gateseg.racing.sim.race import Race
 from gateseg.racing.sim.simulator import Simulator
@@ -19,25 +20,38 @@ def muon(network: torch.nn.Module) -> Muon:
     return Muon(weights, hidden, lr=1e-3)
 
 
-class Stage:
-    """One part of a method. `iterate` flies a rollout and learns from it."""
+@dataclass
+class EpisodeTotals:
+    """Sums over the training flights. All but the first two are over flights that have ended."""
+
+    steps: int = 0
+    reward: float = 0.0
+    flights: int = 0
+    safe_flights: int = 0
+    """Those that finished or timed out, without a crash."""
+    passes: int = 0
+    gate_error_m: float = 0.0
+
+
+class PolicyTrainer:
+    """The algorithm of one stage of training. `iterate` collects a rollout and learns from it."""
 
     name: str
     inputs: list[str]
     networks: torch.nn.Module
     optimizer: torch.optim.Optimizer
 
-    def __init__(self, race: Race, settings: Ppo | Student, seed: int) -> None:
+    def __init__(self, race: Race, settings: PpoSettings | DaggerSettings, seed: int) -> None:
         self.settings = settings
         self.simulator = Simulator(race, settings.conditions, settings.drones, seed)
-        self.steps, self.totals = 0, np.zeros(6)
+        self.steps, self.totals = 0, EpisodeTotals()
 
     def learn(self, progress: float) -> dict[str, float]:
         """Fly one rollout, update the networks, and return figures for the log."""
         raise NotImplementedError
 
     def iterate(self, progress: float) -> dict[str, float]:
-        """Learn at the rate for this share of the stage."""
+        """Set the learning rate for `progress`, from 0 to 1 over the stage, and run one rollout and update."""
         first, last = self.settings.learning_rate
         for group in self.optimizer.param_groups:
             group["lr"] = first + (last - first) * progress
@@ -48,30 +62,32 @@ class Stage:
         return {name: torch.from_numpy(value) for name, value in self.simulator.observe(self.inputs).items()}
 
     def fly(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Step, and start new flights for those that end. Return the rewards, which ended, and which timed out."""
-        simulator = self.simulator
+        """Apply (N, 4) actions, and reset the flights that end. Return the rewards, ended and timed out, each (N,)."""
+        simulator, totals = self.simulator, self.totals
         rewards, outcomes = simulator.step(actions), simulator.outcomes.copy()
         self.steps += len(actions)
-        self.totals[:2] += len(actions), rewards.sum()
+        totals.steps += len(actions)
+        totals.reward += float(rewards.sum())
         if len(ended := np.flatnonzero(outcomes)):
-            drones = simulator.drones
-            safe = (outcomes == FINISHED).sum() + (outcomes == TIMED_OUT).sum()
-            self.totals[2:] += len(ended), safe, drones["passes"][ended].sum(), drones["error_sum"][ended].sum()
+            totals.flights += len(ended)
+            totals.safe_flights += int((outcomes == FINISHED).sum() + (outcomes == TIMED_OUT).sum())
+            totals.passes += int(simulator.drones["passes"][ended].sum())
+            totals.gate_error_m += float(simulator.drones["error_sum"][ended].sum())
             simulator.reset(ended)
         return rewards, outcomes > 0, outcomes == TIMED_OUT
 
     def scores(self) -> dict[str, float]:
         """Return the training flights' figures since the last call."""
-        (steps, reward, flights, safe, passes, error), self.totals = self.totals.tolist(), np.zeros(6)
+        totals, self.totals = self.totals, EpisodeTotals()
         return {
-            "reward_per_step": reward / max(steps, 1),
-            "gates_per_flight": passes / max(flights, 1),
-            "safe_share": safe / max(flights, 1),
-            "gate_error_m": error / max(passes, 1),
+            "reward_per_step": totals.reward / max(totals.steps, 1),
+            "gates_per_flight": totals.passes / max(totals.flights, 1),
+            "safe_share": totals.safe_flights / max(totals.flights, 1),
+            "gate_error_m": totals.gate_error_m / max(totals.passes, 1),
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """Return all that it has learnt."""
+        """Return the weights, the optimiser's state, the step count and the initial-state buffer."""
         starts = torch.from_numpy(self.simulator.starts.view(np.uint8).copy())
         return {
             "networks": self.networks.state_dict(),

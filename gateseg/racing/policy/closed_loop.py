@@ -15,14 +15,14 @@ from gateseg.geometry.pose import Pose, Shot, along, cross, scaled
 from gateseg.racing.pilot import Pilot
 from gateseg.racing.policy.race_hall import RaceHall
 from gateseg.racing.policy_file import Policy, command_scale
-from gateseg.racing.sim.episode import FLYING, STEP
+from gateseg.racing.sim.episode import DT, FLYING
 from gateseg.racing.sim.masks import picture
 from gateseg.racing.sim.observations import camera_at, frame_age
 from gateseg.racing.sim.simulator import Simulator
 from gateseg.render.raycast.tracer import render
 
 EXPOSURE, READOUT = 0.004, 0.012  # seconds: our assumption of an FPV camera in a well-lit hall
-RAYS_PER_PIXEL = 2  # the fewest that blur
+RAYS_PER_PIXEL = 2  # the fewest that give motion blur
 
 
 class ClosedLoop:
@@ -33,7 +33,7 @@ class ClosedLoop:
         race, self.simulator = simulator.race, simulator
         # One thread for each network, since it is the drones that are spread over the cores.
         pilot = Pilot(Detector(detector, race.camera, threads=1), copy.copy(policy))
-        self.pilots = [pilot.twin() for _ in simulator.drones]
+        self.pilots = [pilot.clone() for _ in simulator.drones]
         # The smallest frame of the camera's shape that the detector need not enlarge.
         info, (width, height) = pilot.detector.info, race.camera.size
         shrink = min(max(info.width / width, info.height / height), 1)
@@ -58,8 +58,8 @@ class ClosedLoop:
         simulator = self.simulator
         motions = _camera_motions(simulator.rules, simulator.drones, simulator.rng)
         return [
-            Shot(self.camera, Pose(eye, np.column_stack(axes)), velocity, spin, EXPOSURE, READOUT)
-            for eye, velocity, spin, *axes in motions
+            Shot(self.camera, Pose(position, np.column_stack(axes)), velocity, spin, EXPOSURE, READOUT)
+            for position, velocity, spin, *axes in motions
         ]
 
     def __call__(self) -> np.ndarray:
@@ -80,16 +80,18 @@ class ClosedLoop:
 
 @kernel
 def _camera_motions(rules: Any, drones: np.ndarray, rng: Any) -> np.ndarray:
-    """Return each camera's place, velocity, spin and three axes, (N, 6, 3), in the world, for its newest frame."""
+    """Return each camera's position, linear and angular velocity and axes in the world, (N, 6, 3), at its frame."""
     motions = np.empty((len(drones), 6, 3))
     for n in range(len(drones)):
         age = frame_age(drones[n], rng)
-        eye, axes = camera_at(rules, drones[n], age)
-        newer = max(age - STEP / 2, 0.0)
-        (start, before), (end, after) = camera_at(rules, drones[n], newer + STEP), camera_at(rules, drones[n], newer)
+        position, axes = camera_at(rules, drones[n], age)
+        newer = max(age - DT / 2, 0.0)
+        (start, before), (end, after) = camera_at(rules, drones[n], newer + DT), camera_at(rules, drones[n], newer)
         spin = 0.0, 0.0, 0.0
         for k in range(3):  # over a small turn, the axes' cross products add up to twice its rotation vector
-            spin = along(spin, cross(before[k], after[k]), 0.5 / STEP)
-        for row, vector in enumerate((eye, scaled(along(end, start, -1.0), 1 / STEP), spin, axes[0], axes[1], axes[2])):
+            spin = along(spin, cross(before[k], after[k]), 0.5 / DT)
+        for row, vector in enumerate(
+            (position, scaled(along(end, start, -1.0), 1 / DT), spin, axes[0], axes[1], axes[2])
+        ):
             motions[n, row, 0], motions[n, row, 1], motions[n, row, 2] = vector
     return motions

@@ -9,58 +9,63 @@ import numpy as np
 import torch
 from torch import nn
 
-from gateseg.racing.policy import method
-from gateseg.racing.policy.algorithm import Stage, muon
+from gateseg.racing.policy.algorithm import PolicyTrainer, muon
+from gateseg.racing.policy.method import DaggerSettings
 from gateseg.racing.policy.networks import Mlp
-from gateseg.racing.policy.student import ACTION_GAIN, AIM_GAIN, MEMORY, Student
-from gateseg.racing.sim import observations as senses
+from gateseg.racing.policy.student import ACTION_GAIN, MEMORY, ROI_GAIN, StudentNetwork
+from gateseg.racing.sim.observations import PRIVILEGED, columns
 from gateseg.racing.sim.race import Race
 
-SQUADRONS = 16
-GUIDED = 0.03  # share of the stage, over which the teacher hands the drones over
-# Besides the action, the student learns to tell these. That teaches its memory sooner, and is dropped on export.
-LESSONS = (senses.NEXT_GATE, 2.0), (senses.UP, 2.0), (senses.BODY_VELOCITY, 2.0), (senses.LIFT, 0.5)
+ENVIRONMENT_GROUPS = 16
+TEACHER_SHARE = 0.03  # of the stage, over which the share of drones that the teacher flies (DAgger's beta) falls to 0
+# Privileged fields that the student also predicts, with their scales. They speed up learning, and are not exported.
+AUXILIARY_TARGETS = [
+    (columns(PRIVILEGED, name), scale)
+    for name, scale in {"next_gate": 2.0, "up": 2.0, "velocity": 2.0, "thrust_to_mass_error": 0.5}.items()
+]
 
 
-class DaggerTrainer(Stage):
+class DaggerTrainer(PolicyTrainer):
     """Trains `student` on a teacher's actions."""
 
     name = "student"
 
-    def __init__(self, race: Race, settings: method.Student, teacher: Mlp, seed: int) -> None:
+    def __init__(self, race: Race, settings: DaggerSettings, teacher: Mlp, seed: int) -> None:
         super().__init__(race, settings, seed)
         self.teacher, self.inputs = teacher, sorted({"mask", "actions", "privileged", *teacher.inputs})
-        self.networks = self.student = Student(self.answers(self.observe()).shape[1])
+        self.networks = self.student = StudentNetwork(self.targets(self.observe()).shape[1])
         self.optimizer = muon(self.student)
-        # Squadrons take turns, so that one gradient's flights are not the last one's, a moment on.
-        others = [self.simulator.twin(seed + n) for n in range(1, SQUADRONS)]
-        self.waiting = deque(
+        # Groups of environments take turns, which decorrelates successive updates.
+        others = [self.simulator.clone(seed + n) for n in range(1, ENVIRONMENT_GROUPS)]
+        self.groups = deque(
             (simulator, torch.zeros(settings.drones, MEMORY)) for simulator in [self.simulator, *others]
         )
 
     @torch.no_grad()
-    def answers(self, seen: dict[str, torch.Tensor]) -> torch.Tensor:
-        """Return what the student should put out."""
-        # A little past the limits, so that the student too holds full thrust instead of hovering just under it.
-        action = ACTION_GAIN * self.teacher(seen).clamp(-1.1, 1.1)
-        aim = AIM_GAIN * torch.from_numpy(self.simulator.aims())
-        return torch.cat([action, aim, *(weight * seen["privileged"][:, part] for part, weight in LESSONS)], 1)
+    def targets(self, observation: dict[str, torch.Tensor]) -> torch.Tensor:
+        """Return the student's targets, (N, outputs): the teacher's action, the next ROI and the auxiliary targets."""
+        # Clamped a little beyond the limits, so that the student saturates where the teacher does.
+        action = ACTION_GAIN * self.teacher(observation).clamp(-1.1, 1.1)
+        roi = ROI_GAIN * torch.from_numpy(self.simulator.gate_rois())
+        return torch.cat(
+            [action, roi, *(scale * observation["privileged"][:, part] for part, scale in AUXILIARY_TARGETS)], 1
+        )
 
     def learn(self, progress: float) -> dict[str, float]:
-        guided, outputs, answers = round(self.settings.drones * max(1 - progress / GUIDED, 0)), [], []
-        self.simulator, memory = self.waiting.popleft()
+        by_teacher, outputs, targets = round(self.settings.drones * max(1 - progress / TEACHER_SHARE, 0)), [], []
+        self.simulator, memory = self.groups.popleft()
         for _ in range(self.settings.rollout):
-            seen = self.observe()
-            output, memory = self.student(seen["mask"], seen["actions"], memory)
+            observation = self.observe()
+            output, memory = self.student(observation["mask"], observation["actions"], memory)
             outputs.append(output)
-            answers.append(self.answers(seen))
-            actions = np.concatenate([answers[-1].numpy()[:guided, :4], output.detach().numpy()[guided:, :4]])
+            targets.append(self.targets(observation))
+            actions = np.concatenate([targets[-1].numpy()[:by_teacher, :4], output.detach().numpy()[by_teacher:, :4]])
             _, ended, _ = self.fly(actions / ACTION_GAIN)
             memory = memory * torch.from_numpy(~ended)[:, None] if ended.any() else memory
-        loss = nn.functional.huber_loss(torch.stack(outputs), torch.stack(answers))
+        loss = nn.functional.huber_loss(torch.stack(outputs), torch.stack(targets))
         self.optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.student.parameters(), 0.2)
         self.optimizer.step()
-        self.waiting.append((self.simulator, memory.detach()))
+        self.groups.append((self.simulator, memory.detach()))
         return {"imitation_loss": loss.item()}

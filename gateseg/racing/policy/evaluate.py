@@ -20,7 +20,7 @@ from gateseg.racing.sim.simulator import Simulator
 
 LAPS, BATCH, TRACED = 3, 1024, 16
 SLOWEST = 2.0  # m/s: a flight that averages less has run out of time
-SHIFTS = 0.0, 0.1, 0.2, 0.3, 0.4, 0.5  # figure 5
+SHIFTS = 0.0, 0.1, 0.2, 0.3, 0.4, 0.5  # m, as in the paper's figure 5
 PATHS, SWEEP, VIDEO = "trajectories.png", "sweep.png", "flight.mp4"
 FAILURES = {
     "hit_gate": episode.HIT_GATE,
@@ -34,7 +34,7 @@ FAILURES = {
 
 @dataclass(frozen=True)
 class Trial:
-    """How a policy is tried. Each flight has its own start, drone, delays and gate positions."""
+    """An evaluation's settings. Each flight has its own start, drone, delays and gate positions."""
 
     episodes: int = 1024
     seed: int = 0
@@ -67,8 +67,8 @@ def evaluate(
 
     with output_folder(out, "policy eval") as folder:
         folder.claim([PATHS, VIDEO, *[SWEEP] * sweep], overwrite)
-        with video_writer(out / VIDEO, RATE_HZ) as film:
-            result, drones, traces = _evaluate(policy, race, trial, sweep, film)
+        with video_writer(out / VIDEO, RATE_HZ) as write_frame:
+            result, drones, traces = _evaluate(policy, race, trial, sweep, write_frame)
         folder.clear([SWEEP])  # an earlier run's would pass for this one's
         plots.plot_paths(out / PATHS, race, traces, drones["outcome"] == episode.FINISHED)
         if sweep:
@@ -77,10 +77,10 @@ def evaluate(
 
 
 def _evaluate(
-    policy: Policy, race: Race, trial: Trial, sweep: bool, film: Callable[[np.ndarray], None] | None = None
+    policy: Policy, race: Race, trial: Trial, sweep: bool, write_frame: Callable[[np.ndarray], None] | None = None
 ) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-    """Return the scores, and then what `fly` does."""
-    drones, traces = fly(policy, race, trial, film)
+    """Return the scores, followed by the results of `fly`."""
+    drones, traces = fly(policy, race, trial, write_frame)
     result: dict[str, Any] = score(drones, race) | {"physics": trial.physics}
     if sweep:
         flown = (fly(policy, race, replace(trial, gate_shift=shift))[0] for shift in SHIFTS)
@@ -89,9 +89,12 @@ def _evaluate(
 
 
 def fly(
-    policy: Policy, race: Race, trial: Trial, film: Callable[[np.ndarray], None] | None = None
+    policy: Policy, race: Race, trial: Trial, write_frame: Callable[[np.ndarray], None] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each flight's final record, and the first few's states, (steps, drones, 17). `film` gets the first."""
+    """Return each flight's final record, and the first TRACED flights' states, (steps, drones) STATE.
+
+    `write_frame` gets the first flight's view at each step.
+    """
     if not 1 <= trial.episodes <= 1_000_000:
         raise InputError(f"from 1 to 1,000,000 episodes can be flown, not {trial.episodes}.")
     length = race.track.length() * (LAPS if race.track.cyclic else 1)
@@ -108,13 +111,13 @@ def fly(
         for first in range(0, trial.episodes, batch):
             seed = int(np.random.SeedSequence([trial.seed, first]).generate_state(1)[0])
             simulator = Simulator(race, conditions, min(batch, trial.episodes - first), seed)
-            pilots = _pilots(simulator, policy, trial, seed, film is not None and not first)
+            pilots = _pilots(simulator, policy, trial, seed, write_frame is not None and not first)
             while (flying := simulator.outcomes == episode.FLYING).any():
                 actions = pilots()
                 if not first:
                     traces.append(simulator.drones["state"][:TRACED].copy())
-                    if film and flying[0]:
-                        film(pilots.view)
+                    if write_frame and flying[0]:
+                        write_frame(pilots.view)
                 simulator.step(actions)
                 bars.update(bar, completed=first + np.where(flying, simulator.drones["passes"] / gates, 1).sum())
             records.append(simulator.drones[list(_KEPT)].astype([(name, "f8") for name in _KEPT]))
@@ -128,38 +131,38 @@ _KEPT = "outcome", "passes", "error_sum", "first_pass", "last_pass", "top_speed"
 class _Simulated:
     """Flies a simulator's drones by its own observations."""
 
-    def __init__(self, simulator: Simulator, policy: Policy, blind: bool, filmed: bool) -> None:
+    def __init__(self, simulator: Simulator, policy: Policy, blind: bool, recording: bool) -> None:
         self.simulator, self.policy, self.blind = simulator, policy, blind
-        self.names = {*policy.inputs, *["mask"] * filmed}
-        self.watched = np.arange(len(simulator.drones))
+        self.names = {*policy.inputs, *["mask"] * recording}
+        self.active = np.arange(len(simulator.drones))
         policy.reset(len(simulator.drones))
 
     def __call__(self) -> np.ndarray:
-        flying = self.simulator.outcomes[self.watched] == episode.FLYING
-        if flying.mean() <= 0.5:  # or one lost drone would keep a thousand masks being drawn until its time ran out
-            self.watched, self.policy.memory = self.watched[flying], self.policy.memory[flying]
-        self.seen = self.simulator.observe(self.names, self.watched)
+        flying = self.simulator.outcomes[self.active] == episode.FLYING
+        if flying.mean() <= 0.5:  # drop the ended flights from the batch, so that their masks are not drawn
+            self.active, self.policy.memory = self.active[flying], self.policy.memory[flying]
+        self.observation = self.simulator.observe(self.names, self.active)
         if self.blind:
-            self.seen["mask"][:] = 0
+            self.observation["mask"][:] = 0
         actions = np.zeros((len(self.simulator.drones), 4), np.float32)
-        actions[self.watched] = self.policy(self.seen)
+        actions[self.active] = self.policy(self.observation)
         return actions
 
     @property
     def view(self) -> np.ndarray:
-        return picture(self.seen["mask"][0, 0], 4 * MASK_SIDE)
+        return picture(self.observation["mask"][0, 0], 4 * MASK_SIDE)
 
 
-def _pilots(simulator: Simulator, policy: Policy, trial: Trial, seed: int, filmed: bool) -> Any:
+def _pilots(simulator: Simulator, policy: Policy, trial: Trial, seed: int, recording: bool) -> Any:
     if trial.detector is None:
-        return _Simulated(simulator, policy, trial.blind, filmed)
+        return _Simulated(simulator, policy, trial.blind, recording)
     from gateseg.racing.policy.closed_loop import ClosedLoop
 
     return ClosedLoop(simulator, trial.detector, policy, seed)
 
 
 def score(drones: np.ndarray, race: Race) -> dict[str, Any]:
-    """Sum flights up. The gate error is over every pass, and the times and speeds are over finished flights."""
+    """Summarise flights. The gate error is over every pass, and the times and speeds are over finished flights."""
     done = drones[drones["outcome"] == episode.FINISHED]
     # A lap runs from the first gate round to it again. An acyclic track is timed from the start.
     laps = (done["last_pass"] - done["first_pass"]) / LAPS if race.track.cyclic else done["last_pass"]

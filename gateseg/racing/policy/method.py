@@ -10,11 +10,11 @@ from gateseg.core.config import Settings, Share, load_settings
 from gateseg.racing.sim.race import Conditions
 
 Inputs = Annotated[tuple[Literal["mask", "actions", "state", "privileged"], ...], Field(min_length=1)]
-Rates = tuple[PositiveFloat, PositiveFloat]
+PositivePair = tuple[PositiveFloat, PositiveFloat]
 
 
-class Ppo(Settings):
-    """PpoTrainer learning. The defaults are Table III of Geles et al."""
+class PpoSettings(Settings):
+    """Reinforcement learning by PPO. The defaults are Table III of Geles et al."""
 
     actor: Inputs = ("mask", "actions")
     critic: Inputs = ("mask", "actions", "state")
@@ -26,27 +26,27 @@ class Ppo(Settings):
     epochs: PositiveInt = 10
     minibatches: PositiveInt = 1
     optimizer: Literal["adam", "muon"] = "adam"
-    learning_rate: Rates = (3e-4, 1e-5)
-    """At the start and at the end, with a straight line between."""
+    learning_rate: PositivePair = (3e-4, 1e-5)
+    """At the start and at the end, with linear decay between."""
     discount: Share = 0.995
     acyclic_discount: Share = 0.98
     gae_lambda: Share = 0.95
     clip: PositiveFloat = 0.2
     entropy: NonNegativeFloat = 0.001
-    noise: Rates = (1.0, 0.001)
+    noise: PositivePair = (1.0, 0.001)
     """The actions' standard deviation at the start, and the least that it may learn."""
     conditions: Conditions = Conditions()
 
 
-class Student(Settings):
-    """DaggerTrainer of the PPO policy by a small network with memory, which sees only masks and its own actions."""
+class DaggerSettings(Settings):
+    """Imitation of the PPO policy by a small recurrent student, which sees only masks and its own actions."""
 
     share: Annotated[float, Field(gt=0, lt=1)]
-    """Of the budget."""
+    """The share of the budget that it gets. PPO gets the rest."""
     drones: PositiveInt
     rollout: PositiveInt
-    """Steps of each drone for one gradient, and so how far back it reaches through the memory."""
-    learning_rate: Rates
+    """Steps of each drone for one update, which is also the length of backpropagation through time."""
+    learning_rate: PositivePair
     conditions: Conditions
 
 
@@ -55,8 +55,8 @@ class Method(Settings):
 
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
-    ppo: Ppo = Ppo()
-    student: Student | None = None
+    ppo: PpoSettings = PpoSettings()
+    student: DaggerSettings | None = None
 
     @classmethod
     def load(cls, name: str | Path, changes: Sequence[str] = ()) -> "Method":

@@ -24,7 +24,7 @@ class AtariEncoder(nn.Module):
     def forward(self, mask: torch.Tensor, for_actor: bool) -> torch.Tensor:
         if torch.compiler.is_exporting():
             return self.layers(mask / 255)
-        # The critic asks for the batch that the actor just had. Pieces that fit the cache run faster.
+        # The critic reuses the actor's latent for the same batch. Chunks that fit the CPU's cache run faster.
         last, self.last = self.last, None
         if last and last[0] is mask and not for_actor:
             return last[1]

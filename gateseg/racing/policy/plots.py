@@ -8,16 +8,15 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from gateseg.io.figures import save_figure
-from gateseg.racing.sim.quadrotor import RATES, VELOCITY
 from gateseg.racing.sim.race import Race
 
 
 def plot_paths(path: Path, race: Race, traces: np.ndarray, finished: np.ndarray) -> None:
-    """Draw flights, (steps, drones, 17), from above and from the side, coloured by speed. A cross marks a failure."""
+    """Draw flights, (steps, drones) STATE, from above and from the side, coloured by speed. A cross marks a failure."""
     figure = Figure(figsize=(10, 8), layout="constrained")
-    views, speeds = figure.subplots(2, height_ratios=[3, 1.2]), np.linalg.norm(traces[1:, :, VELOCITY:RATES], axis=2)
+    views, speeds = figure.subplots(2, height_ratios=[3, 1.2]), np.linalg.norm(traces["velocity"][1:], axis=2)
     for axes, plane in zip(views, ([0, 1], [0, 2]), strict=True):
-        points = traces[..., plane]
+        points = traces["position"][..., plane]
         lines = LineCollection(
             list(np.stack([points[:-1], points[1:]], 2).reshape(-1, 2, 2)), array=speeds.ravel(), lw=0.6
         )

@@ -1,7 +1,8 @@
-"""The default policy: a small network with memory, and an eye that it moves.
+"""The default policy: a small recurrent network with a hard attention window.
 
-It takes two coarse looks at each mask: one at the whole of it, and one at a window that it has put where it expects
-the next gate. In the window that gate always has about the same place and size, so a dense layer can measure it finely.
+It pools each mask onto two coarse grids: one over the whole mask, and one over a region of interest (ROI) that it
+predicted for the next gate. In the ROI that gate has a nearly constant position and size, so that a dense layer can
+locate it precisely.
 """
 
 import numpy as np
@@ -11,65 +12,74 @@ from torch import nn
 from gateseg.core.jit import inlined, kernel
 from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS
 
-WHOLE, WINDOW = (12, 20), (14, 14)  # rows and columns of each look
-TALL = 16 / 9  # the mask stretches a camera's pixel by about this
-FAINT, SURE = 70, 170  # of 255: most of a detector's false lines are under the first, and true ones over the second
-HIDDEN, AIM = 128, 3
-MEMORY = HIDDEN + AIM
-ACTION_GAIN, AIM_GAIN = 8, 4  # on the outputs, so that the errors that matter are about 1
+FULL_GRID, ROI_GRID = (12, 20), (14, 14)  # rows and columns
+PIXEL_ASPECT = 16 / 9  # about how much the square mask stretches a camera's image vertically
+# Of 255. Most of a detector's false lines are under the first, and most true ones are over the second.
+LOW_CONFIDENCE, HIGH_CONFIDENCE = 70, 170
+HIDDEN, ROI_SIZE = 128, 3  # the GRU's width; the ROI's x, y and log width
+MEMORY = HIDDEN + ROI_SIZE
+ACTION_GAIN, ROI_GAIN = 8, 4  # output scales, which make a significant error about 1 in the Huber loss
 
 
-def look(mask: torch.Tensor, aim: torch.Tensor) -> torch.Tensor:
-    """Return both looks at uint8 masks, (N, 1, 84, 84), flattened. `aim` is the gate's, as `senses.aims` gives it.
+def pool_mask(mask: torch.Tensor, roi: torch.Tensor) -> torch.Tensor:
+    """Pool uint8 masks, (N, 1, 84, 84), onto both grids, and return (N, cells). `roi` is (N, 3), as from `gate_rois`.
 
-    Each pixel is shared between its four nearest cells, which keeps its exact place.
+    Each pixel is splatted bilinearly onto its four nearest cells, which preserves its position within a cell.
     """
-    centre = (aim[:, :2].clamp(-1, 1) + 1) * (MASK_SIDE / 2) - 0.5
-    cell = (aim[:, 2:].clamp(-2, 2).exp() * (MASK_SIDE / 2 / WINDOW[1])).clamp(min=1)
-    windows = torch.cat([centre, cell, TALL * cell], 1)
+    centre = (roi[:, :2].clamp(-1, 1) + 1) * (MASK_SIDE / 2) - 0.5
+    cell = (roi[:, 2:].clamp(-2, 2).exp() * (MASK_SIDE / 2 / ROI_GRID[1])).clamp(min=1)
+    windows = torch.cat([centre, cell, PIXEL_ASPECT * cell], 1)
     if not torch.compiler.is_exporting():
-        return torch.from_numpy(_look_sparsely(mask.numpy(), windows.numpy()))
-    lines = (mask[:, 0].float().clamp(FAINT, SURE) - FAINT) / (SURE - FAINT)
-    looks = []
-    for (rows, columns), window in (WHOLE, torch.tensor([_WHOLE_WINDOW])), (WINDOW, windows):
+        return torch.from_numpy(_pool_sparse(mask.numpy(), windows.numpy()))
+    lines = (mask[:, 0].float().clamp(LOW_CONFIDENCE, HIGH_CONFIDENCE) - LOW_CONFIDENCE) / (
+        HIGH_CONFIDENCE - LOW_CONFIDENCE
+    )
+    pooled = []
+    for (rows, columns), window in (FULL_GRID, torch.tensor([_FULL_WINDOW])), (ROI_GRID, windows):
         x, y, width, height = window[..., None, None].unbind(1)
-        cells = _shares(y, height, rows) @ lines @ _shares(x, width, columns).mT
-        looks.append((cells / (width + height)).flatten(1))
-    return torch.cat(looks, 1)
+        cells = _bilinear_weights(y, height, rows) @ lines @ _bilinear_weights(x, width, columns).mT
+        pooled.append((cells / (width + height)).flatten(1))
+    return torch.cat(pooled, 1)
 
 
-_WHOLE_WINDOW = (MASK_SIDE - 1) / 2, (MASK_SIDE - 1) / 2, MASK_SIDE / WHOLE[1], MASK_SIDE / WHOLE[0]
+_FULL_WINDOW = (MASK_SIDE - 1) / 2, (MASK_SIDE - 1) / 2, MASK_SIDE / FULL_GRID[1], MASK_SIDE / FULL_GRID[0]
 
 
-def _shares(centre: torch.Tensor, cell: torch.Tensor, count: int) -> torch.Tensor:
+def _bilinear_weights(centre: torch.Tensor, cell: torch.Tensor, count: int) -> torch.Tensor:
     places = (torch.arange(MASK_SIDE) - centre) / cell + (count - 1) / 2
     return torch.relu(1 - (places - torch.arange(count)[:, None]).abs())
 
 
 @kernel
-def _look_sparsely(masks: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """Do as the exported graph does, for the one pixel in twenty that is lit."""
-    split = WHOLE[0] * WHOLE[1]
-    out = np.empty((len(masks), split + WINDOW[0] * WINDOW[1]), np.float32)
-    pixels, lit = masks.reshape(len(masks), -1), np.empty(MASK_SIDE**2 + 1, np.uint32)
-    words, grid = pixels.view(np.uint64), np.empty((max(WHOLE + WINDOW) + 2, max(WHOLE + WINDOW) + 2), np.float32)
+def _pool_sparse(masks: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Compute what the exported graph does, from only the bright pixels (about 5%).
+
+    `windows` is (N, 4): the ROI's centre x and y, and its cells' width and height, in pixels.
+    """
+    split = FULL_GRID[0] * FULL_GRID[1]
+    out = np.empty((len(masks), split + ROI_GRID[0] * ROI_GRID[1]), np.float32)
+    pixels, bright = masks.reshape(len(masks), -1), np.empty(MASK_SIDE**2 + 1, np.uint32)
+    words, grid = (
+        pixels.view(np.uint64),
+        np.empty((max(FULL_GRID + ROI_GRID) + 2, max(FULL_GRID + ROI_GRID) + 2), np.float32),
+    )
     for n in range(len(masks)):
         count = 0
         for word in range(words.shape[1]):
             if words[n, word]:
                 for at in range(8 * word, 8 * word + 8):
-                    lit[count] = at
-                    count += pixels[n, at] > FAINT
+                    bright[count] = at
+                    count += pixels[n, at] > LOW_CONFIDENCE
         window = float(windows[n, 0]), float(windows[n, 1]), float(windows[n, 2]), float(windows[n, 3])
-        _spread(pixels[n], lit[:count], _WHOLE_WINDOW, WHOLE, grid, out[n, :split])
-        _spread(pixels[n], lit[:count], window, WINDOW, grid, out[n, split:])
+        _splat(pixels[n], bright[:count], _FULL_WINDOW, FULL_GRID, grid, out[n, :split])
+        _splat(pixels[n], bright[:count], window, ROI_GRID, grid, out[n, split:])
     return out
 
 
 @inlined
-def _spread(
+def _splat(
     pixels: np.ndarray,
-    lit: np.ndarray,
+    bright: np.ndarray,
     window: tuple[float, ...],
     shape: tuple[int, int],
     grid: np.ndarray,
@@ -77,11 +87,11 @@ def _spread(
 ) -> None:
     (x, y, width, height), (rows, columns) = window, shape
     grid.fill(0)  # it has a border of one cell
-    for at in lit:
+    for at in bright:
         down, across = divmod(np.uint64(at), np.uint64(MASK_SIDE))
         u, v = (across - x) / width + (columns + 1) / 2, (down - y) / height + (rows + 1) / 2
         if 0 < u < columns + 1 and 0 < v < rows + 1:
-            i, j, value = int(v), int(u), min(pixels[at], SURE) - FAINT
+            i, j, value = int(v), int(u), min(pixels[at], HIGH_CONFIDENCE) - LOW_CONFIDENCE
             low, right = value * (v - i), u - j
             grid[i, j] += (value - low) * (1 - right)
             grid[i, j + 1] += (value - low) * right
@@ -89,17 +99,17 @@ def _spread(
             grid[i + 1, j + 1] += low * right
     for i in range(rows):
         for j in range(columns):
-            out[i * columns + j] = grid[i + 1, j + 1] / ((SURE - FAINT) * (width + height))
+            out[i * columns + j] = grid[i + 1, j + 1] / ((HIGH_CONFIDENCE - LOW_CONFIDENCE) * (width + height))
 
 
-class Student(nn.Module):
-    """Two layers on the looks, a GRU, and a head. Its outputs are the action, the next aim, and any lessons."""
+class StudentNetwork(nn.Module):
+    """An MLP on the pooled mask, a GRU, and a head that gives the action, the next ROI and the auxiliary targets."""
 
     inputs = "mask", "actions"
 
     def __init__(self, outputs: int) -> None:
         super().__init__()
-        cells, features = WHOLE[0] * WHOLE[1] + WINDOW[0] * WINDOW[1], HIDDEN - 4 * PAST_ACTIONS - AIM
+        cells, features = FULL_GRID[0] * FULL_GRID[1] + ROI_GRID[0] * ROI_GRID[1], HIDDEN - 4 * PAST_ACTIONS - ROI_SIZE
         self.encoder = nn.Sequential(nn.Linear(cells, 192), nn.ReLU(), nn.Linear(192, features), nn.ReLU())
         self.gru = nn.GRUCell(HIDDEN, HIDDEN)
         self.head = nn.Sequential(nn.Linear(HIDDEN, 192), nn.ReLU(), nn.Linear(192, outputs))
@@ -108,7 +118,7 @@ class Student(nn.Module):
         self, mask: torch.Tensor, actions: torch.Tensor, memory: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the outputs and the next memory, (N, MEMORY), which starts as zeros."""
-        hidden, aim = memory[:, :HIDDEN], memory[:, HIDDEN:].detach()
-        hidden = self.gru(torch.cat([self.encoder(look(mask, aim)), 3 * actions, 2 * aim], 1), hidden)
+        hidden, roi = memory[:, :HIDDEN], memory[:, HIDDEN:].detach()
+        hidden = self.gru(torch.cat([self.encoder(pool_mask(mask, roi)), 3 * actions, 2 * roi], 1), hidden)
         outputs = 3 * self.head(hidden)
-        return outputs, torch.cat([hidden, outputs[:, 4 : 4 + AIM].detach() / AIM_GAIN], 1)
+        return outputs, torch.cat([hidden, outputs[:, 4 : 4 + ROI_SIZE].detach() / ROI_GAIN], 1)

@@ -3,18 +3,19 @@
 import csv
 import io
 import math
-import time
 from pathlib import Path
 from typing import Any
 
 import cv2
 import torch
 
+from gateseg.core.budget import Budget
 from gateseg.core.errors import InputError
 from gateseg.core.files import write_text
 from gateseg.core.outputs import output_folder
 from gateseg.core.progress import log, progress_bars
-from gateseg.racing.policy.algorithm import Stage
+from gateseg.core.signals import deferred
+from gateseg.racing.policy.algorithm import PolicyTrainer
 from gateseg.racing.policy.dagger import DaggerTrainer
 from gateseg.racing.policy.evaluate import Trial, evaluate
 from gateseg.racing.policy.export import write_policy
@@ -22,22 +23,22 @@ from gateseg.racing.policy.method import Method
 from gateseg.racing.policy.ppo import PpoTrainer
 from gateseg.racing.policy_file import Policy, PolicyInfo
 from gateseg.racing.sim.race import Race
-from gateseg.training.checkpoints import FORMAT_VERSION, CheckpointFiles, read_checkpoint
+from gateseg.training.checkpoints import FORMAT_VERSION, CheckpointFiles, check_same_run, read_checkpoint
 
-POLICY, TEACHER, STATE, HISTORY = "policy.onnx", "teacher.onnx", "training.pt", "training.csv"
+POLICY, TEACHER, CHECKPOINT, HISTORY = "policy.onnx", "teacher.onnx", "training.pt", "training.csv"
 CHECKPOINT_SECONDS = 30
 
 
 def train(race: Race, method: Method, out: Path, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
     """Train, write the policy into `out`, and score it. An interrupted run continues, unless told to `overwrite`."""
     with output_folder(out, "policy train") as folder:
-        if resuming := (out / STATE).exists() and not overwrite:
+        if resuming := (out / CHECKPOINT).exists() and not overwrite:
             folder.claim([POLICY], overwrite=False)
         else:
-            folder.claim([POLICY, TEACHER, STATE, HISTORY], overwrite)
-            folder.clear([POLICY, TEACHER, STATE, HISTORY])
+            folder.claim([POLICY, TEACHER, CHECKPOINT, HISTORY], overwrite)
+            folder.clear([POLICY, TEACHER, CHECKPOINT, HISTORY])
         run = _Run(race, method, seed, out)
-        for name in (TEACHER, STATE, HISTORY) if resuming else ():
+        for name in (TEACHER, CHECKPOINT, HISTORY) if resuming else ():
             folder.adopt(name)
         return _train(run, seed)
 
@@ -71,14 +72,11 @@ class _Run:
         self.job = {"race": race.record() | {"residual": None}, "method": method.model_dump(mode="json"), "seed": seed}
         self.stages: dict[str, dict[str, Any]] = {}
         self.history: list[dict[str, Any]] = []
-        if (out / STATE).exists():
-            saved = read_checkpoint(out / STATE)
-            if saved["gateseg"].get("job") != self.job:
-                raise InputError(
-                    f"{out / STATE} is a run with other settings. Choose another folder, or add --overwrite."
-                )
+        if (out / CHECKPOINT).exists():
+            saved = read_checkpoint(out / CHECKPOINT)
+            check_same_run(out / CHECKPOINT, {"other settings": (saved["gateseg"].get("job"), self.job)})
             self.stages, self.history = saved["stages"], saved["history"]
-            log.info("Continuing after %.1f minutes of %s.", self.spent()["minutes"], out / STATE)
+            log.info("Continuing after %.1f minutes of %s.", self.spent()["minutes"], out / CHECKPOINT)
         self.seed = seed + 1000 * len(self.history)  # so that a continued run does not fly the same flights again
 
     def spent(self) -> dict[str, Any]:
@@ -91,37 +89,41 @@ class _Run:
         provenance = {"method": self.job["method"], "seed": self.job["seed"], **self.spent()}
         return PolicyInfo(self.race.record(), provenance=provenance)
 
-    def finish(self, stage: Stage, share: float) -> None:
-        """Run what is left of a stage that has this share of the budget."""
+    def finish(self, trainer: PolicyTrainer, share: float) -> None:
+        """Run what is left of a stage that has this share of the budget.
+
+        A termination signal takes effect once the update under way is in the checkpoint.
+        """
         seconds, steps = share * 60 * (self.method.minutes or math.inf), share * (self.method.steps or math.inf)
-        spent = 0.0
-        if saved := self.stages.get(stage.name):
-            stage.load_state_dict(saved)
-            spent = saved["seconds"]
-        with progress_bars() as bars:
-            bar, last_saved = bars.add_task(f"{stage.name} %", total=100), spent
-            origin = time.monotonic() - spent
-            while (progress := max(spent / seconds, stage.steps / steps)) < 1:
+        if saved := self.stages.get(trainer.name):
+            trainer.load_state_dict(saved)
+        with progress_bars() as bars, deferred() as signals:
+            bar = bars.add_task(f"{trainer.name} %", total=100)
+            budget = Budget(seconds, steps, spent=saved["seconds"] if saved else 0.0)
+            progress = budget.progress(trainer.steps)
+            while progress < 1:
                 bars.update(bar, completed=100 * progress)
-                figures = stage.iterate(progress)
+                figures = trainer.iterate(progress)
                 if not all(map(math.isfinite, figures.values())):
                     raise InputError("training diverged: the loss is no longer finite. Lower the learning rate.")
-                spent = time.monotonic() - origin
-                if spent - last_saved > CHECKPOINT_SECONDS or spent >= seconds or stage.steps >= steps:
-                    self._save(stage, spent, figures)
-                    last_saved = spent
+                budget.tick()
+                progress, stopped = budget.progress(trainer.steps), bool(signals)
+                if stopped or progress >= 1 or budget.checkpoint_due(CHECKPOINT_SECONDS):
+                    self._save(trainer, budget.spent, figures)
+                    budget.mark_checkpoint()
+                if stopped:
+                    raise KeyboardInterrupt
             bars.update(bar, completed=100)
 
-    def _save(self, stage: Stage, seconds: float, figures: dict[str, float]) -> None:
-        figures = stage.scores() | figures
-        log.info(
-            "%s, %s steps: %s", stage.name, f"{stage.steps:,}", ", ".join(f"{k} {v:.3g}" for k, v in figures.items())
-        )
-        self.history.append({"stage": stage.name, "seconds": round(seconds, 1), "steps": stage.steps} | figures)
-        self.stages[stage.name] = stage.state_dict() | {"seconds": seconds}
+    def _save(self, trainer: PolicyTrainer, seconds: float, figures: dict[str, float]) -> None:
+        figures = trainer.scores() | figures
+        listed = ", ".join(f"{name} {value:.3g}" for name, value in figures.items())
+        log.info("%s, %s steps: %s", trainer.name, f"{trainer.steps:,}", listed)
+        self.history.append({"stage": trainer.name, "seconds": round(seconds, 1), "steps": trainer.steps} | figures)
+        self.stages[trainer.name] = trainer.state_dict() | {"seconds": seconds}
         header = {"format_version": FORMAT_VERSION, "job": self.job}
         CheckpointFiles().save_checkpoint(
-            {"gateseg": header, "stages": self.stages, "history": self.history}, self.out / STATE
+            {"gateseg": header, "stages": self.stages, "history": self.history}, self.out / CHECKPOINT
         )
         table = csv.DictWriter(text := io.StringIO(), list({name: 0 for row in self.history for name in row}))
         table.writeheader()

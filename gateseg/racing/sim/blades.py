@@ -1,4 +1,4 @@
-"""Blade-element momentum theory, for one rotor with rigid blades and an even inflow."""
+"""Blade-element momentum theory, for one rotor with rigid blades and uniform inflow."""
 
 import math
 from typing import Any
@@ -13,10 +13,10 @@ from gateseg.racing.sim.airframe import Airframe
 AIR_DENSITY = 1.204
 RINGS = 4  # Gauss points along a blade
 AZIMUTHS = ((1.0, 0.25), (0.0, 0.5), (-1.0, 0.25))  # the sines of four places round the disc, and their shares
-# Momentum theory fails in a rotor's own wake. Adding this share of the descent speed's square to the flow through
-# the disc carries it through, and puts ideal autorotation at the 1.7 hover inflows that wind tunnels find.
+# Momentum theory fails in the vortex ring state. Adding this share of the squared descent speed to the squared flow
+# through the disc bridges it, and puts ideal autorotation at the measured 1.7 times the hover inflow.
 WAKE = 1 / 7.67
-CAMBER = (-0.1, 0.25)  # what a real blade may have
+CAMBER = (-0.1, 0.25)  # the plausible range of the lift offset that `pack_blades` solves for
 
 BLADES = np.dtype([("disc", "f8"), ("lift", "f8"), ("camber", "f8"), ("drag", "f8"), ("rings", "f8", (RINGS, 4))])
 
@@ -54,13 +54,13 @@ def _elements(blades: Any, speed: float, edgewise: float, inflow: float) -> tupl
         radius, area = blades.rings[ring, 0], blades.rings[ring, 1]
         sin, cos = blades.rings[ring, 2], blades.rings[ring, 3]
         for side, share in AZIMUTHS:
-            head_on = speed * radius + edgewise * side
-            across, lengthwise = head_on * sin - inflow * cos, head_on * cos + inflow * sin  # the chord
-            squared = head_on**2 + inflow**2
+            tangential = speed * radius + edgewise * side
+            normal, chordwise = tangential * sin - inflow * cos, tangential * cos + inflow * sin
+            squared = tangential**2 + inflow**2
             scale = AIR_DENSITY / 2 * area * share / max(math.sqrt(squared), 1e-9)
-            lift = scale * blades.lift * (across * lengthwise + blades.camber * squared)
-            resistance = scale * blades.drag * across**2
-            up, back = lift * head_on - resistance * inflow, lift * inflow + resistance * head_on
+            lift = scale * blades.lift * (normal * chordwise + blades.camber * squared)
+            resistance = scale * blades.drag * normal**2
+            up, back = lift * tangential - resistance * inflow, lift * inflow + resistance * tangential
             thrust, drag = thrust + up, drag + back * side
             torque, roll = torque + back * radius, roll + up * radius * side
     return thrust, drag, torque, roll

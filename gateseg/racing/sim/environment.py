@@ -76,14 +76,14 @@ class RaceVectorEnv(VectorEnv):
         return self._observe(), rewards, (outcomes != FLYING) & (outcomes != TIMED_OUT), outcomes == TIMED_OUT, info
 
     def _observe(self) -> Observation:
-        self.seen = self.simulator.observe(self.names)
-        return self.seen
+        self.observation = self.simulator.observe(self.names)
+        return self.observation
 
     def render(self) -> Any:
         """Return each drone's mask as a picture."""
         if self.render_mode is None:
             return None
-        masks = self.seen["mask"] if "mask" in self.seen else self.simulator.observe(["mask"])["mask"]
+        masks = self.observation["mask"] if "mask" in self.observation else self.simulator.observe(["mask"])["mask"]
         return tuple(picture(mask, MASK_SIDE) for mask in masks[:, 0])
 
 
@@ -102,10 +102,10 @@ class RaceEnv(gymnasium.Env):
         return {name: values[0] for name, values in self.batch.reset(seed=seed)[0].items()}, {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        seen, reward, terminated, truncated, info = self.batch.step(np.asarray(action)[None])
+        observation, reward, terminated, truncated, info = self.batch.step(np.asarray(action)[None])
         info = {name: values.item() for name, values in info.items() if not name.startswith("_")}
-        observation = {name: values[0] for name, values in seen.items()}
-        return observation, reward.item(), terminated.item(), truncated.item(), info
+        first = {name: values[0] for name, values in observation.items()}
+        return first, reward.item(), terminated.item(), truncated.item(), info
 
     def render(self) -> Any:
         return self.batch.render()[0] if self.render_mode else None

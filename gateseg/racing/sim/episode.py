@@ -1,4 +1,4 @@
-"""One drone's flight round a track: how it starts, steps, scores and ends."""
+"""An episode, which is one drone's flight round a track: reset, step, reward and termination."""
 
 import math
 from typing import Any
@@ -10,62 +10,72 @@ from gateseg.flight.commands import RATE_HZ
 from gateseg.geometry.pose import Vector, along, dot, minus, norm, to_world, vector_at
 from gateseg.racing.sim.collisions import crossing, hits, in_gate_axes, in_opening
 from gateseg.racing.sim.progress import way_round, with_lining_up
-from gateseg.racing.sim.quadrotor import (
-    ATTITUDE,
-    POSITION,
-    RATES,
-    STATE_SIZE,
-    VARIATION,
-    VELOCITY,
-    advance,
-    axes_of,
-    four_at,
-)
+from gateseg.racing.sim.quadrotor import STATE, VARIATION, advance, axes_of, four_at
 from gateseg.racing.sim.race import LONGEST_COMMAND_DELAY, LONGEST_VIDEO_DELAY, Rewards
 
-STEP = 1 / RATE_HZ
-KEPT_POSES, KEPT_ACTIONS = round(LONGEST_VIDEO_DELAY / STEP) + 3, round(LONGEST_COMMAND_DELAY / STEP) + 2
-BUFFERED = 10  # starting states for each gate
-STRAY = 6.0  # metres further from the next gate than its leg is long, at which a drone is lost
-NEAR_MISS = 2.0  # metres outside the opening, within which crossing the next gate's plane is missing it
-RUN_UP_METRES, RUN_UP_SPEEDS = (1.0, 5.0), (2.0, 6.0)
+DT = 1 / RATE_HZ  # seconds between two actions
+POSE_HISTORY, ACTION_HISTORY = round(LONGEST_VIDEO_DELAY / DT) + 3, round(LONGEST_COMMAND_DELAY / DT) + 2
+STARTS_PER_GATE = 10  # in the initial-state buffer
+STRAY_METRES = 6.0  # a drone this much further from the next gate than the length of its leg has missed it
+NEAR_MISS_METRES = 2.0  # crossing the next gate's plane outside the opening, and within this of it, is a miss
+RUN_UP_METRES, RUN_UP_SPEEDS = (1.0, 5.0), (2.0, 6.0)  # ranges, in m and m/s, for a start on a gate's axis
 OUTCOMES = FLYING, FINISHED, HIT_GATE, HIT_FLOOR, MISSED_GATE, TIMED_OUT, WRONG_WAY, WRONG_GATE = range(8)
 
+POSE = np.dtype([("position", "f8", 3), ("attitude", "f8", 4)])
 DRONE = np.dtype(
     [
-        ("state", "f8", STATE_SIZE),
-        ("poses", "f8", (KEPT_POSES, VELOCITY)),  # the newest first, as are the actions
-        ("actions", "f8", (KEPT_ACTIONS, 4)),
+        ("state", STATE),
+        ("poses", POSE, POSE_HISTORY),  # one for each step, the newest first, as are the actions
+        ("actions", "f8", (ACTION_HISTORY, 4)),
         ("variation", VARIATION),
-        *[(name, "f8") for name in ("video_delay", "command_delay", "leg")],
-        *[(name, "f8") for name in ("error_sum", "first_pass", "last_pass", "top_speed")],
-        *[(name, "i8") for name in ("steps", "gate", "passes", "outcome", "flight")],  # `gate` counts across laps
+        ("video_delay", "f8"),  # s
+        ("command_delay", "f8"),  # s
+        ("leg", "f8"),  # m to the next gate, from the last pass or the start
+        ("error_sum", "f8"),  # m from the gate's centre, summed over the passes
+        ("first_pass", "f8"),  # s since the start
+        ("last_pass", "f8"),
+        ("top_speed", "f8"),  # m/s
+        ("steps", "i8"),
+        ("gate", "i8"),  # the next one, counted across laps
+        ("passes", "i8"),
+        ("outcome", "i8"),  # one of OUTCOMES
+        ("flight", "i8"),  # how often it has been reset
     ]
 )
+"""One drone's episode."""
 RULES = np.dtype(
     [
         *[(name, "f8") for name in Rewards.model_fields],
         *[(name, "f8") for name in ("buffer_share", "buffer_spread", "run_up_share")],
         *[(name, "f8") for name in ("randomisation", "gate_shift", "radius")],
         *[(name, "f8", 2) for name in ("video_delay", "command_delay", "moved_segments", "blank_seconds")],
-        *[(name, "f8", 4) for name in ("gain", "offset", "resting")],
-        ("start", "f8", STATE_SIZE),
+        *[(name, "f8", 4) for name in ("gain", "offset", "hover_action")],
+        ("start", STATE),
         ("mount", "f8", 9),  # the camera's axes in the body's
         *[(name, "i8") for name in ("steps", "last_gate", "cyclic", "imperfect_detector", "misses_crash")],
     ]
 )
-START = np.dtype([("state", "f8", STATE_SIZE), ("action", "f8", 4), ("gate", "i8")])
+"""The parameters that all drones share. Most are the fields of `Race`, `Conditions` and `Rewards` of the same name."""
+START = np.dtype([("state", STATE), ("action", "f8", 4), ("gate", "i8")])
+"""An entry of the initial-state buffer. `training.pt` stores these bytes, so the layout is fixed."""
 
 
 @inlined
-def between(rng: Any, span: Any) -> float:
-    """Draw from a range."""
+def write(field: np.ndarray, values: Any) -> None:
+    """Copy a tuple into an array field of a record. In a kernel this is faster than assigning to a slice."""
+    for i in range(len(values)):
+        field[i] = values[i]
+
+
+@inlined
+def uniform(rng: Any, span: Any) -> float:
+    """Draw uniformly from a (low, high) range."""
     return span[0] + (span[1] - span[0]) * rng.random()
 
 
 @inlined
 def gate_centre(solids: np.ndarray, sightings: np.ndarray, gate: int) -> Vector:
-    """Return where a gate stands for one drone."""
+    """Return a gate's centre, with the random shift that it has in one drone's episode."""
     return along(vector_at(solids[gate % len(solids)].centre, 0), vector_at(sightings[gate % len(solids)].shift, 0), 1)
 
 
@@ -79,7 +89,11 @@ def reset(
     which: np.ndarray,
     rng: Any,
 ) -> None:
-    """Start new flights for some drones, with the paper's randomisation (section III-D)."""
+    """Start new flights for the drones numbered in `which`, with the paper's randomisation (section III-D).
+
+    For N drones and G gates, `drones` is (N,) DRONE, `solids` is (G,) and `sightings` is (N, G). `starts` is the
+    initial-state buffer: a row of STARTS_PER_GATE START records for each gate that has a next one.
+    """
     for n in which:
         drone, r = drones[n], rules.randomisation
         for g in range(len(solids)):
@@ -91,71 +105,62 @@ def reset(
         variation.thrust, variation.drag = 1 + r * rng.uniform(-0.2, 0.2), 1 + r * rng.uniform(-0.2, 0.2)
         for i in range(3):
             variation.inertia[i] = 1 + r * rng.uniform(-0.2, 0.2)
-        drone.video_delay, drone.command_delay = between(rng, rules.video_delay), between(rng, rules.command_delay)
+        drone.video_delay, drone.command_delay = uniform(rng, rules.video_delay), uniform(rng, rules.command_delay)
         if rules.run_up_share and rng.random() < rules.run_up_share:
             g = int(rng.random() * len(solids))
-            base = _run_up(rules, solids[g], rng)
-            _place(rules, solids, sightings[n], drone, base, rules.resting, r * rules.buffer_spread, rng)
-            drone.gate = g + len(solids) * rules.cyclic  # on the second lap, where no launch limit holds
+            drone.state = rules.start
+            _run_up(rules, solids[g], drone.state, rng)
+            _randomise_start(rules, solids, sightings[n], drone, rules.hover_action, r * rules.buffer_spread, rng)
+            drone.gate = g + len(solids) * rules.cyclic  # on the second lap, where `launch_limit` does not apply
         elif rng.random() < rules.buffer_share and len(starts):
-            start = starts[int(rng.random() * len(starts)), int(rng.random() * BUFFERED)]
-            _place(rules, solids, sightings[n], drone, start.state, start.action, r * rules.buffer_spread, rng)
-            drone.gate = start.gate
+            start = starts[int(rng.random() * len(starts)), int(rng.random() * STARTS_PER_GATE)]
+            drone.state, drone.gate = start.state, start.gate
+            _randomise_start(rules, solids, sightings[n], drone, start.action, r * rules.buffer_spread, rng)
         else:
-            _place(rules, solids, sightings[n], drone, rules.start, rules.resting, r, rng)
-            drone.gate = 0
-        drone.leg = norm(minus(gate_centre(solids, sightings[n], drone.gate), vector_at(drone.state, POSITION)))
+            drone.state, drone.gate = rules.start, 0
+            _randomise_start(rules, solids, sightings[n], drone, rules.hover_action, r, rng)
+        drone.leg = norm(minus(gate_centre(solids, sightings[n], drone.gate), vector_at(drone.state.position, 0)))
         drone.error_sum = drone.first_pass = drone.last_pass = drone.top_speed = 0.0
         drone.steps = drone.passes = drone.outcome = 0
         drone.flight += 1
 
 
 @inlined
-def _run_up(rules: Any, solid: Any, rng: Any) -> np.ndarray:
-    """Return a level state on a gate's axis, heading through it."""
-    state, distance, speed = rules.start.copy(), between(rng, RUN_UP_METRES), between(rng, RUN_UP_SPEEDS)
+def _run_up(rules: Any, solid: Any, state: Any, rng: Any) -> None:
+    """Move a level `STATE` onto a gate's axis, heading through the gate."""
+    distance, speed = uniform(rng, RUN_UP_METRES), uniform(rng, RUN_UP_SPEEDS)
     for i in range(3):
-        state[POSITION + i], state[VELOCITY + i] = solid.centre[i] - distance * solid.axes[i], speed * solid.axes[i]
-    state[POSITION + 2] = max(state[POSITION + 2], 2 * rules.radius)  # a gate may be flown upwards
+        state.position[i], state.velocity[i] = solid.centre[i] - distance * solid.axes[i], speed * solid.axes[i]
+    state.position[2] = max(state.position[2], 2 * rules.radius)  # a gate may be flown upwards
     yaw = math.atan2(solid.axes[1], solid.axes[0])
-    state[ATTITUDE + 2], state[ATTITUDE + 3] = math.sin(yaw / 2), math.cos(yaw / 2)
-    return state
+    state.attitude[2], state.attitude[3] = math.sin(yaw / 2), math.cos(yaw / 2)
 
 
 @kernel
-def _place(
-    rules: Any,
-    solids: np.ndarray,
-    sightings: np.ndarray,
-    drone: Any,
-    base: np.ndarray,
-    action: np.ndarray,
-    spread: float,
-    rng: Any,
+def _randomise_start(
+    rules: Any, solids: np.ndarray, sightings: np.ndarray, drone: Any, action: np.ndarray, spread: float, rng: Any
 ) -> None:
-    """Put a drone near a state, clear of the gates and the floor. Its past is a straight flight to there."""
-    state = drone.state
-    state[:] = base
+    """Perturb a drone's state, clear of the gates and the floor, and fill its history as for a constant velocity."""
+    state, q = drone.state, drone.state.attitude
+    base = vector_at(state.position, 0)
     for _ in range(20):
         for i, most in enumerate((0.8, 0.8, 0.6)):
-            state[POSITION + i] = base[POSITION + i] + spread * rng.uniform(-most, most)
-        if not _crash(solids, sightings, vector_at(state, POSITION), vector_at(state, POSITION), 1.5 * rules.radius):
+            state.position[i] = base[i] + spread * rng.uniform(-most, most)
+        position = vector_at(state.position, 0)
+        if not _crash(solids, sightings, position, position, 1.5 * rules.radius):
             break
     for i in range(3):
-        state[VELOCITY + i] += spread * rng.uniform(-0.8, 0.8)
-        state[RATES + i] += spread * math.radians(rng.uniform(-45, 45))
+        state.velocity[i] += spread * rng.uniform(-0.8, 0.8)
+        state.body_rates[i] += spread * math.radians(rng.uniform(-45, 45))
         half = spread * math.radians(rng.uniform(-20, 20)) / 2
-        j, k, w = ATTITUDE + (i + 1) % 3, ATTITUDE + (i + 2) % 3, ATTITUDE + 3
-        cos, sin = math.cos(half), math.sin(half)  # a turn about the body's axis i
-        state[ATTITUDE + i], state[w] = (
-            cos * state[ATTITUDE + i] + sin * state[w],
-            cos * state[w] - sin * state[ATTITUDE + i],
-        )
-        state[j], state[k] = cos * state[j] + sin * state[k], cos * state[k] - sin * state[j]
-    for age in range(KEPT_POSES):
-        for i in range(VELOCITY):
-            drone.poses[age, i] = state[i] - (age * STEP * state[VELOCITY + i] if i < ATTITUDE else 0.0)
-    for age in range(KEPT_ACTIONS):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        cos, sin = math.cos(half), math.sin(half)  # a rotation about the body's axis i
+        q[i], q[3] = cos * q[i] + sin * q[3], cos * q[3] - sin * q[i]
+        q[j], q[k] = cos * q[j] + sin * q[k], cos * q[k] - sin * q[j]
+    for age in range(POSE_HISTORY):
+        write(drone.poses[age].position, along(position, vector_at(state.velocity, 0), -(age * DT)))
+        write(drone.poses[age].attitude, four_at(q, 0))
+    for age in range(ACTION_HISTORY):
         drone.actions[age] = action
 
 
@@ -185,8 +190,8 @@ def step(
     actions: np.ndarray,
     rng: Any,
 ) -> np.ndarray:
-    """Fly each drone that is still flying for one step, and return the rewards."""
-    rewards, work = np.zeros(len(drones), np.float32), np.empty((3, STATE_SIZE))
+    """Apply (N, 4) actions for one step to the drones that are still flying, and return the rewards, (N,)."""
+    rewards, work = np.zeros(len(drones), np.float32), np.empty(3, STATE)
     for n in range(len(drones)):
         drone = drones[n]
         if drone.outcome != FLYING:
@@ -195,28 +200,29 @@ def step(
         for i in range(4):
             action = min(max(actions[n, i], -1.0), 1.0)
             size, change = size + action**2, change + (action - drone.actions[0, i]) ** 2
-            for age in range(KEPT_ACTIONS - 1, 0, -1):
+            for age in range(ACTION_HISTORY - 1, 0, -1):
                 drone.actions[age, i] = drone.actions[age - 1, i]
             drone.actions[0, i] = action
-        late = int(drone.command_delay / STEP)
-        wait = drone.command_delay - late * STEP  # the newer command arrives this far into the step
+        late = int(drone.command_delay / DT)
+        wait = drone.command_delay - late * DT  # the newer command arrives this far into the step
         advance(model, drone.variation, drone.state, _command(rules, drone, late + 1), wait, work)
-        advance(model, drone.variation, drone.state, _command(rules, drone, late), STEP - wait, work)
-        for age in range(KEPT_POSES - 1, -1, -1):
-            for i in range(VELOCITY):
-                drone.poses[age, i] = drone.poses[age - 1, i] if age else drone.state[i]
+        advance(model, drone.variation, drone.state, _command(rules, drone, late), DT - wait, work)
+        for age in range(POSE_HISTORY - 1, 0, -1):
+            drone.poses[age] = drone.poses[age - 1]
+        write(drone.poses[0].position, vector_at(drone.state.position, 0))
+        write(drone.poses[0].attitude, four_at(drone.state.attitude, 0))
         drone.steps += 1
-        speed, rates = norm(vector_at(drone.state, VELOCITY)), vector_at(drone.state, RATES)
+        speed, rates = norm(vector_at(drone.state.velocity, 0)), vector_at(drone.state.body_rates, 0)
         drone.top_speed = max(drone.top_speed, speed)
         excess = max(speed - (rules.speed_limit if drone.gate else rules.launch_limit), 0.0)
         cost = rules.action * math.sqrt(size) + rules.smoothness * change
         cost += rules.body_rates * dot(rates, rates) + rules.speeding * excess**2
-        rewards[n] = _judge(rules, solids, starts, drone, sightings[n], rng) - cost
+        rewards[n] = _reward_and_outcome(rules, solids, starts, drone, sightings[n], rng) - cost
     return rewards
 
 
 @inlined
-def _seen_from(solids: np.ndarray, sightings: np.ndarray, g: int, point: Vector) -> Vector:
+def _to_gate_axes(solids: np.ndarray, sightings: np.ndarray, g: int, point: Vector) -> Vector:
     return in_gate_axes(solids[g], vector_at(sightings[g].shift, 0), point)
 
 
@@ -230,72 +236,76 @@ def _other_openings(
         solid, offset = solids[h], minus(end, gate_centre(solids, sightings, h))
         if dot(offset, offset) > 2 * (solid.radius**2 + dot(minus(end, start), minus(end, start))):
             continue
-        # An opening that the track lists twice is judged once: as the next gate, or else as the last.
+        # An opening that the track lists twice is tested once: as the next gate, or else as the last.
         if solid.first == solids[g].first or (solid.first == solids[last].first and h != last):
             continue
-        way, _, y, z = crossing(_seen_from(solids, sightings, h, start), _seen_from(solids, sightings, h, end))
-        if not way or in_opening(solid, y, z) <= 0:
+        direction, _, y, z = crossing(
+            _to_gate_axes(solids, sightings, h, start), _to_gate_axes(solids, sightings, h, end)
+        )
+        if not direction or in_opening(solid, y, z) <= 0:
             continue
-        goal = _seen_from(solids, sightings, h, gate_centre(solids, sightings, g))
-        # A flight may start short of the gates that lead up to its first.
+        goal = _to_gate_axes(solids, sightings, h, gate_centre(solids, sightings, g))
+        # A random start may lie before earlier gates, which the drone may then fly through on the way to its first.
         leads_up = not drone.passes and (h == last or (goal[0] > 0 and norm(goal) < drone.leg))
-        if way < 0 or not leads_up:
-            return WRONG_WAY if way < 0 and h == last else WRONG_GATE, True
+        if direction < 0 or not leads_up:
+            return WRONG_WAY if direction < 0 and h == last else WRONG_GATE, True
         through = True
     return FLYING, through
 
 
 @inlined
-def _way_left(solids: np.ndarray, sightings: np.ndarray, g: int, last: int, point: Vector, place: Vector) -> float:
-    """Return the way to gate `g`, round its frame and the last gate's. `place` is the `point` in its axes."""
-    way = way_round(solids[g], place, (0.0, 0.0, 0.0))
+def _path_length(solids: np.ndarray, sightings: np.ndarray, g: int, last: int, point: Vector, place: Vector) -> float:
+    """Return the metres to gate `g`, round its frame and the last gate's. `place` is `point` in g's axes."""
+    length = way_round(solids[g], place, (0.0, 0.0, 0.0))
     if solids[last].wall_number != solids[g].wall_number:
-        goal = _seen_from(solids, sightings, last, gate_centre(solids, sightings, g))
+        goal = _to_gate_axes(solids, sightings, last, gate_centre(solids, sightings, g))
         if goal[0] < 0:
-            way = max(way, way_round(solids[last], _seen_from(solids, sightings, last, point), goal))
-    return way
+            length = max(length, way_round(solids[last], _to_gate_axes(solids, sightings, last, point), goal))
+    return length
 
 
 @inlined
-def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sightings: np.ndarray, rng: Any) -> float:
-    """Settle what the last step passed or hit, and return its reward for progress, view, pass and crash."""
-    start, end = vector_at(drone.poses[1], POSITION), vector_at(drone.state, POSITION)
+def _reward_and_outcome(
+    rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sightings: np.ndarray, rng: Any
+) -> float:
+    """Record what the last step passed or hit, and return its progress, perception, pass and crash rewards."""
+    start, end = vector_at(drone.poses[1].position, 0), vector_at(drone.state.position, 0)
     g = drone.gate % len(solids)
     solid, shift, centre = solids[g], vector_at(sightings[g].shift, 0), gate_centre(solids, sightings, g)
     ahead = minus(centre, end)
-    distance, view = norm(ahead), to_world(axes_of(four_at(drone.state, ATTITUDE)), vector_at(rules.mount, 6))
+    distance, view = norm(ahead), to_world(axes_of(four_at(drone.state.attitude, 0)), vector_at(rules.mount, 6))
     angle = math.acos(min(max(dot(view, ahead) / max(distance, 1e-9), -1.0), 1.0))
     before, after = in_gate_axes(solid, shift, start), in_gate_axes(solid, shift, end)
     last = (g + len(solids) - 1) % len(solids) if g or rules.cyclic else g
-    way, share, y, z = crossing(before, after)
-    room = in_opening(solid, y, z) if way else -math.inf
-    foul, through = _other_openings(solids, sightings, drone, g, last, start, end)
-    missed = way > 0 and -NEAR_MISS < room <= 0
-    if way and room <= 0 and last != g:  # leaving a gate crosses the plane of one that is above or beside it
-        _, aside, above = left = _seen_from(solids, sightings, last, end)
+    direction, share, y, z = crossing(before, after)
+    margin = in_opening(solid, y, z) if direction else -math.inf
+    illegal, through = _other_openings(solids, sightings, drone, g, last, start, end)
+    missed = direction > 0 and -NEAR_MISS_METRES < margin <= 0
+    if direction and margin <= 0 and last != g:  # leaving a gate crosses the plane of one that is above or beside it
+        _, aside, above = left = _to_gate_axes(solids, sightings, last, end)
         missed = missed and norm(left) > distance
         through |= solids[last].wall_number == solid.wall_number and in_opening(solids[last], aside, above) > 0
-    if through or room > 0:  # the way round is of another length on the other side, which is no progress
+    if through or margin > 0:  # the path round a frame jumps in length at its opening, so use the straight line
         was, now = norm(before), norm(after)
     else:
         was, now = (
-            _way_left(solids, sightings, g, last, start, before),
-            _way_left(solids, sightings, g, last, end, after),
+            _path_length(solids, sightings, g, last, start, before),
+            _path_length(solids, sightings, g, last, end, after),
         )
     gained = with_lining_up(was, before, rules.lining_up) - with_lining_up(now, after, rules.lining_up)
-    pace = min(max(gained / STEP / rules.perception_speed, 0.0), 1.0) if rules.perception_speed else 1.0
-    reward = rules.progress * gained + pace * rules.perception * math.exp(-(angle**4))
+    perception_share = min(max(gained / DT / rules.perception_speed, 0.0), 1.0) if rules.perception_speed else 1.0
+    reward = rules.progress * gained + perception_share * rules.perception * math.exp(-(angle**4))
     drone.outcome = _crash(solids, sightings, start, end, rules.radius)
     if drone.outcome == FLYING:
-        drone.outcome = WRONG_WAY if way < 0 and room > 0 else foul
-    if rules.misses_crash and drone.outcome == FLYING and (missed or distance > drone.leg + STRAY):
+        drone.outcome = WRONG_WAY if direction < 0 and margin > 0 else illegal
+    if rules.misses_crash and drone.outcome == FLYING and (missed or distance > drone.leg + STRAY_METRES):
         drone.outcome = MISSED_GATE
     if drone.outcome != FLYING:
         return reward - rules.crash
-    if room > 0:
+    if margin > 0:
         error = math.sqrt(y * y + z * z)
         reward += rules.passing * (1 - error)
-        drone.last_pass = (drone.steps - 1 + share) * STEP
+        drone.last_pass = (drone.steps - 1 + share) * DT
         drone.first_pass = drone.first_pass if drone.passes else drone.last_pass
         drone.error_sum, drone.passes, drone.gate = drone.error_sum + error, drone.passes + 1, drone.gate + 1
         drone.leg = norm(minus(gate_centre(solids, sightings, drone.gate), end))
@@ -303,9 +313,9 @@ def _judge(rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sight
             drone.outcome = FINISHED
             return reward + (0.0 if rules.cyclic else rules.finish)
         if error < min(solid.opening[0], solid.opening[1]) / 2:
-            kept = starts[g, int(rng.random() * BUFFERED)]
+            kept = starts[g, int(rng.random() * STARTS_PER_GATE)]
             # Past the first lap the critic's gate index repeats, so a later lap is kept as the second.
-            kept.state[:], kept.action[:] = drone.state, drone.actions[0]
+            kept.state, kept.action[:] = drone.state, drone.actions[0]
             kept.gate = g + 1 + (len(solids) if drone.gate > len(solids) else 0)
     if drone.steps >= rules.steps:
         drone.outcome = TIMED_OUT

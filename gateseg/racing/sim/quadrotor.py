@@ -1,6 +1,5 @@
 """A quadrotor under body-rate control: equation 5 of Geles et al.
 
-A state is 17 numbers: position, attitude quaternion (x, y, z, w), velocity, body rates and rotor speeds.
 Rotors run front left, front right, rear right, rear left, and the first turns clockwise seen from above.
 """
 
@@ -15,11 +14,20 @@ from gateseg.geometry.pose import Axes, Vector, along, cross, minus, norm, scale
 from gateseg.racing.sim.airframe import Airframe
 from gateseg.racing.sim.blades import AIR_DENSITY, BLADES, pack_blades, rotor_loads
 
-POSITION, ATTITUDE, VELOCITY, RATES, ROTORS, STATE_SIZE = 0, 3, 7, 10, 13, 17
-LAYOUT = ((1.0, 1.0, 1.0), (1.0, -1.0, -1.0), (-1.0, -1.0, 1.0), (-1.0, 1.0, -1.0))  # forward, left, yaw torque
-TERMS = 9  # the most in one axis of the residual
+ROTOR_SIGNS = ((1.0, 1.0, 1.0), (1.0, -1.0, -1.0), (-1.0, -1.0, 1.0), (-1.0, 1.0, -1.0))  # forward, left, yaw torque
+TERMS = 9  # the most regressors that the residual model has for one force or torque
 Four = tuple[float, float, float, float]
 
+STATE = np.dtype(
+    [
+        ("position", "f8", 3),  # m, in the world
+        ("attitude", "f8", 4),  # quaternion (x, y, z, w), from the body to the world
+        ("velocity", "f8", 3),  # m/s, in the world
+        ("body_rates", "f8", 3),  # rad/s
+        ("rotor_speeds", "f8", 4),  # rad/s
+    ]
+)
+"""A quadrotor's state, or its time derivative. `training.pt` stores these bytes, so the layout is fixed."""
 MODEL = np.dtype(
     [
         *[(name, "f8") for name in ("mass", "motor_time_constant", "thrust_coefficient", "torque_to_thrust")],
@@ -34,7 +42,7 @@ MODEL = np.dtype(
     align=True,
 )
 VARIATION = np.dtype([("mass", "f8"), ("thrust", "f8"), ("drag", "f8"), ("inertia", "f8", 3)])
-"""One drone's factors on the airframe's figures. Its controller knows nothing of them."""
+"""Domain randomisation: one drone's multipliers on the airframe's parameters. `control` uses the nominal ones."""
 
 
 def pack_model(airframe: Airframe, residual: Any = 0.0, bem: bool = False) -> np.void:
@@ -45,6 +53,11 @@ def pack_model(airframe: Airframe, residual: Any = 0.0, bem: bool = False) -> np
     model["blades"], model["residual"], model["bem"] = pack_blades(airframe), residual, bem
     model["longest_step"] = 0.55 * min(airframe.motor_time_constant, 1 / max(airframe.rate_gains))
     return model
+
+
+def make_state(position: Any, attitude: Any, velocity: Any, rotor_speed: float) -> np.void:
+    """Return a `STATE` record with zero body rates, and all rotors at one speed."""
+    return np.array([(position, attitude, velocity, 0.0, rotor_speed)], STATE)[0]
 
 
 @inlined
@@ -67,7 +80,7 @@ def axes_of(quaternion: Four) -> Axes:
 
 @inlined
 def control(model: Any, rates: Vector, command: Four) -> Four:
-    """Return the rotor speeds to aim for. Where motors saturate, the collective thrust gives way before the torque."""
+    """Return the rate controller's rotor speed setpoints. Where motors saturate, torque has priority over thrust."""
     inertia, error = vector_at(model.inertia, 0), minus(command[1:], rates)
     torque = along(times(inertia, times(vector_at(model.rate_gains, 0), error)), cross(rates, times(inertia, rates)), 1)
     roll, pitch = torque[0] / (4 * model.rotor_offset[1]), -torque[1] / (4 * model.rotor_offset[0])
@@ -116,7 +129,7 @@ def residual_terms(model: Any, air: Vector, rates: Vector, rotors: Four) -> Any:
 
 
 @inlined
-def _weighed(model: Any, axis: int, terms: Any) -> float:
+def _weighted_sum(model: Any, axis: int, terms: Any) -> float:
     total = 0.0
     for i in range(len(terms)):
         total += model.residual[axis, i] * terms[i]
@@ -127,15 +140,17 @@ def _weighed(model: Any, axis: int, terms: Any) -> float:
 def _augmented_loads(model: Any, air: Vector, rates: Vector, rotors: Four) -> tuple[Vector, Vector]:
     thrust, torque = quadratic_loads(model, rotors)
     x, y, z, roll, pitch, yaw = residual_terms(model, air, rates, rotors)
-    force = _weighed(model, 0, x), _weighed(model, 1, y), thrust + _weighed(model, 2, z)
-    return force, along(torque, (_weighed(model, 3, roll), _weighed(model, 4, pitch), _weighed(model, 5, yaw)), 1)
+    force = _weighted_sum(model, 0, x), _weighted_sum(model, 1, y), thrust + _weighted_sum(model, 2, z)
+    return force, along(
+        torque, (_weighted_sum(model, 3, roll), _weighted_sum(model, 4, pitch), _weighted_sum(model, 5, yaw)), 1
+    )
 
 
 @kernel
 def _bem_loads(model: Any, air: Vector, rates: Vector, rotors: Four) -> tuple[Vector, Vector]:
     force = torque = (0.0, 0.0, 0.0)
     for i in range(4):
-        forward, left, spin = LAYOUT[i]
+        forward, left, spin = ROTOR_SIGNS[i]
         arm = forward * model.rotor_offset[0], left * model.rotor_offset[1], 0.0
         u, v, climb = along(air, cross(rates, arm), 1)
         edgewise = max(math.sqrt(u * u + v * v), 1e-9)
@@ -147,51 +162,62 @@ def _bem_loads(model: Any, air: Vector, rates: Vector, rotors: Four) -> tuple[Ve
 
 
 @kernel
-def derivative(model: Any, variation: Any, state: np.ndarray, command: Four, out: np.ndarray) -> None:
-    """Write a state's rate of change. A command is the collective thrust in m/s² and three body rates."""
-    x, y, z, w = attitude = four_at(state, ATTITUDE)
-    velocity, rates, rotors = vector_at(state, VELOCITY), vector_at(state, RATES), four_at(state, ROTORS)
+def derivative(model: Any, variation: Any, state: Any, command: Four, out: Any) -> None:
+    """Write a `STATE`'s time derivative into `out`. A command is the collective thrust in m/s² and three body rates."""
+    x, y, z, w = attitude = four_at(state.attitude, 0)
+    velocity, rates = vector_at(state.velocity, 0), vector_at(state.body_rates, 0)
+    rotors = four_at(state.rotor_speeds, 0)
     axes = axes_of(attitude)
     air = to_local(axes, velocity)
     force, torque = _bem_loads(model, air, rates, rotors) if model.bem else _augmented_loads(model, air, rates, rotors)
     force = to_world(axes, along(scaled(force, variation.thrust), body_drag(model, air), variation.drag))
     inertia = times(vector_at(model.inertia, 0), vector_at(variation.inertia, 0))
     gyroscopic, turning = cross(rates, times(inertia, rates)), along(cross((x, y, z), rates), rates, w)
-    aims = control(model, rates, command)
+    setpoints = control(model, rates, command)
     for i in range(3):
-        out[POSITION + i], out[ATTITUDE + i] = velocity[i], turning[i] / 2
-        out[VELOCITY + i] = force[i] / (model.mass * variation.mass)
-        out[RATES + i] = (variation.thrust * torque[i] - gyroscopic[i]) / inertia[i]
-    out[VELOCITY + 2] -= GRAVITY
-    out[ATTITUDE + 3] = -(x * rates[0] + y * rates[1] + z * rates[2]) / 2
+        out.position[i], out.attitude[i] = velocity[i], turning[i] / 2
+        out.velocity[i] = force[i] / (model.mass * variation.mass)
+        out.body_rates[i] = (variation.thrust * torque[i] - gyroscopic[i]) / inertia[i]
+    out.velocity[2] -= GRAVITY
+    out.attitude[3] = -(x * rates[0] + y * rates[1] + z * rates[2]) / 2
     for i in range(4):
-        out[ROTORS + i] = (aims[i] - rotors[i]) / model.motor_time_constant
+        out.rotor_speeds[i] = (setpoints[i] - rotors[i]) / model.motor_time_constant
+
+
+@inlined
+def _euler_step(out: Any, state: Any, slope: Any, seconds: float) -> None:
+    """Write `state + seconds * slope` into `out`. All three are `STATE` records."""
+    for i in range(3):
+        out.position[i] = state.position[i] + seconds * slope.position[i]
+        out.velocity[i] = state.velocity[i] + seconds * slope.velocity[i]
+        out.body_rates[i] = state.body_rates[i] + seconds * slope.body_rates[i]
+    for i in range(4):
+        out.attitude[i] = state.attitude[i] + seconds * slope.attitude[i]
+        out.rotor_speeds[i] = state.rotor_speeds[i] + seconds * slope.rotor_speeds[i]
 
 
 @kernel
-def advance(model: Any, variation: Any, state: np.ndarray, command: Four, duration: float, work: np.ndarray) -> None:
-    """Fly one command for a while, by fourth-order Runge-Kutta. `work` is (3, 17) of scratch space."""
+def advance(model: Any, variation: Any, state: Any, command: Four, duration: float, work: np.ndarray) -> None:
+    """Integrate a `STATE` in place for `duration` seconds, by RK4. `work` is scratch, (3,) STATE."""
     steps = math.ceil(duration / model.longest_step)
-    probe, slope, total = work[0], work[1], work[2]
+    start, probe, slope = work[0], work[1], work[2]
     for _ in range(steps):
         step = duration / steps
-        for i in range(STATE_SIZE):
-            probe[i] = total[i] = state[i]
+        work[0] = work[1] = state
         for weight, lead in (1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0):
             derivative(model, variation, probe, command, slope)
-            for i in range(STATE_SIZE):
-                total[i] += weight * step * slope[i]
-                probe[i] = state[i] + lead * step * slope[i]
-        x, y, z, w = four_at(total, ATTITUDE)
+            _euler_step(state, state, slope, weight * step)
+            _euler_step(probe, start, slope, lead * step)
+        x, y, z, w = four_at(state.attitude, 0)
         length = math.sqrt(x * x + y * y + z * z + w * w)
-        for i in range(STATE_SIZE):
-            state[i] = total[i] / length if ATTITUDE <= i < VELOCITY else total[i]
+        for i in range(4):
+            state.attitude[i] /= length
 
 
 @kernel
-def roll_out(model: Any, variation: Any, start: np.ndarray, commands: np.ndarray, interval: float) -> np.ndarray:
-    """Return the states, (N + 1, 17), of a flight in which each of (N, 4) commands is held for `interval`."""
-    states, work = np.empty((len(commands) + 1, STATE_SIZE)), np.empty((3, STATE_SIZE))
+def roll_out(model: Any, variation: Any, start: Any, commands: np.ndarray, interval: float) -> np.ndarray:
+    """Return the states, (N + 1,) STATE, of a flight in which each of (N, 4) commands lasts `interval` seconds."""
+    states, work = np.empty(len(commands) + 1, STATE), np.empty(3, STATE)
     states[0] = start
     for i in range(len(commands)):
         states[i + 1] = states[i]
@@ -200,7 +226,7 @@ def roll_out(model: Any, variation: Any, start: np.ndarray, commands: np.ndarray
 
 
 def nominal() -> np.void:
-    """Return the `VARIATION` of a drone that is just as its airframe says."""
+    """Return the `VARIATION` of a drone with no randomisation."""
     return np.ones(1, VARIATION)[0]
 
 

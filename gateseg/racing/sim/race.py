@@ -17,8 +17,8 @@ from gateseg.racing.sim.blades import pack_blades
 from gateseg.racing.sim.collisions import clearance, in_gate_axes, pack_solids
 from gateseg.racing.sim.residual import fit_to_bem, fit_to_log
 
-LONGEST_VIDEO_DELAY, LONGEST_COMMAND_DELAY = 0.2, 0.1
-LONGEST_LEG = 100.0
+LONGEST_VIDEO_DELAY, LONGEST_COMMAND_DELAY = 0.2, 0.1  # s
+LONGEST_LEG = 100.0  # m between two gates
 
 
 class Race(Settings):
@@ -117,32 +117,32 @@ class Rewards(Settings):
     action: NonNegativeFloat = 0.0005
     smoothness: NonNegativeFloat = 0.0002
     passing: NonNegativeFloat = 1.0
-    """A pass earns this, less as much for each metre from the gate's centre."""
+    """A pass earns this times (1 - its distance from the gate's centre in metres)."""
     crash: NonNegativeFloat = 4.0
     finish: NonNegativeFloat = 10.0
     """At the end of an acyclic track."""
     body_rates: NonNegativeFloat = 0.0
-    """Ours, as are the rest: a cost on the body rates' square."""
+    """A cost on the squared body rates. This term and those below are not in the paper."""
     speeding: NonNegativeFloat = 0.0
     """A cost on the square of the speed past its limit."""
     speed_limit: NonNegativeFloat = 12.0
     launch_limit: NonNegativeFloat = 4.0
-    """The limit before the first gate, where a pilot who flies by sight has yet to find its bearings."""
+    """The limit in m/s before the first gate, while a recurrent policy has seen too few masks to estimate its state."""
     perception_speed: NonNegativeFloat = 0.0
-    """Closing on the gate at less than this earns only that share of `perception`, so that hovering earns none."""
+    """Below this closing speed in m/s, `perception` is scaled down in proportion, so that hovering earns none."""
     lining_up: NonNegativeFloat = 0.0
-    """Metres of detour that `progress` counts from far beside or behind a gate."""
+    """Metres added to the distance in `progress` when far off a gate's axis, which rewards lining up with it."""
 
 
 class Conditions(Settings):
-    """How flights start and end, and what disturbs them. The defaults are the paper's, but for the detector."""
+    """How flights start and end, and what disturbs them. The defaults are the paper's, except `imperfect_detector`."""
 
     physics: Annotated[Literal["augmented", "bem"], Lowercase] = "augmented"
     rewards: Rewards = Rewards()
     run_up_share: Share = 0.0
-    """Of flights, which start lined up on a gate. Ours: where legs are long, a beginner would seldom meet one."""
+    """The share of flights that start on a gate's axis, so that an untrained policy meets gates. Not in the paper."""
     buffer_share: Share = 0.9
-    """Of the other flights, which start at a gate, from the initial-state buffer. The rest start at the start."""
+    """The share of the other flights that start from the initial-state buffer. The rest start at the track's start."""
     buffer_spread: Share = 1.0
     """Scales the disturbance of both kinds of start at a gate."""
     misses_crash: bool = False
@@ -154,7 +154,7 @@ class Conditions(Settings):
     randomisation: Share = 1.0
     """Scales the variation of the drone and of its starting state."""
     gate_shift: Annotated[float, Field(ge=0, le=5)] = 0.05
-    """Each gate is moved by up to this along each axis."""
+    """Each gate is moved by up to this many metres along each axis."""
     moved_segments: Span = (0.1, 0.1)
     """The share of the mask's segments that are drawn at a random place."""
     imperfect_detector: bool = True

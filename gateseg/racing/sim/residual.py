@@ -1,4 +1,4 @@
-"""The augmented model: fitting what quadratic thrust misses to flights, simulated or real."""
+"""The augmented model's residual: the forces and torques that quadratic thrust omits, fitted by ridge regression."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -13,18 +13,17 @@ from gateseg.core.jit import kernel
 from gateseg.core.progress import log
 from gateseg.flight.commands import GRAVITY
 from gateseg.geometry.pose import vector_at
-from gateseg.io.pose_log import ROTORS as ROTOR_COLUMNS
-from gateseg.io.pose_log import PoseLog, read_pose_file
+from gateseg.io.pose_log import ROTORS, PoseLog, read_pose_file
 from gateseg.racing.policy_file import command_scale
 from gateseg.racing.sim import quadrotor
 from gateseg.racing.sim.airframe import Airframe
 from gateseg.racing.sim.quadrotor import TERMS, body_drag, four_at, pack_model, quadratic_loads, residual_terms
 
-INTERVAL = 0.005  # flights are resampled to this
+INTERVAL = 0.005  # s, to which flights are resampled
 SMOOTHING = 5  # samples, as a Gaussian's sigma: enough to differentiate motion capture twice
-LONGEST_GAP = 0.03
+LONGEST_GAP = 0.03  # s between rows, beyond which a log is split
 LEAST_SECONDS = 5
-WORST_ERROR = 0.3  # of the weight, past which a log is not of this airframe
+WORST_ERROR = 0.3  # RMS force error over the weight, beyond which a log cannot be of this airframe
 
 
 @lru_cache
@@ -38,18 +37,17 @@ def bem_flight(airframe: Airframe, model: Any, rng: np.random.Generator) -> Pose
     """Return 0.8 s of random commands, from a random attitude and a velocity that is mostly forward and up."""
     attitude, (gain, offset) = Rotation.random(rng=rng), command_scale(airframe.record())
     velocity = attitude.apply(rng.normal((4, 0, 1), (4, 3.5, 3)))
-    start = np.concatenate(
-        [np.zeros(3), attitude.as_quat(), velocity, np.zeros(3), [quadrotor.hover_speed(airframe)] * 4]
-    )
+    start = quadrotor.make_state(np.zeros(3), attitude.as_quat(), velocity, quadrotor.hover_speed(airframe))
     actions = rng.normal((0.3, 0, 0, 0), (0.6, 0.25, 0.25, 0.4), (8, 4)).clip(-1, 1).repeat(20, 0)
     states = quadrotor.roll_out(model, quadrotor.nominal(), start, gain * actions + offset, INTERVAL)
-    rows = np.column_stack([np.arange(len(states)) * INTERVAL, states[:, :7], states[:, quadrotor.ROTORS :]])
+    times = np.arange(len(states)) * INTERVAL
+    rows = np.column_stack([times, states["position"], states["attitude"], states["rotor_speeds"]])
     return PoseLog.from_rows(rows, "a simulated flight")
 
 
 def fit_to_log(airframe: Airframe, path: Path) -> np.ndarray:
     """Return the residual's weights from a table of poses and rotor speeds."""
-    flight = read_pose_file(path, ROTOR_COLUMNS)
+    flight = read_pose_file(path, ROTORS)
     lift = airframe.thrust_coefficient * np.percentile((flight.others**2).sum(1), 90) / (airframe.mass * GRAVITY)
     if not 0.7 < lift < 4 * 1.2 * airframe.max_motor_thrust / (airframe.mass * GRAVITY):
         raise InputError(
@@ -86,14 +84,14 @@ def fit(airframe: Airframe, flights: list[PoseLog]) -> tuple[np.ndarray, float, 
     samples = np.concatenate([np.empty((0, 6, TERMS + 1)), *(_samples(airframe, model, f) for f in long_enough)])
     if not len(samples):
         return np.zeros((6, TERMS)), 0.0, 0.0
-    terms, missed = samples[..., :-1], samples[..., -1]
-    # The ridge is scaled to racing flight, so what a gentle log never tries stays near zero instead of fitting noise.
+    terms, residuals = samples[..., :-1], samples[..., -1]
+    # Regressors are scaled to racing flight, so the ridge shrinks the weights that a gentle log does not excite.
     racing = [8.0] * 3, [3.0] * 3, [quadrotor.hover_speed(airframe) * share for share in (1.4, 1.2, 1.1, 1.2)]
-    scale = np.abs(_explain(model, *(np.array([values]) for values in racing))[0, :, :-1]) + 1e-12
+    scale = np.abs(_regressors(model, *(np.array([values]) for values in racing))[0, :, :-1]) + 1e-12
     scaled = terms / scale
     gram = np.einsum("nai,naj->aij", scaled, scaled) + 1e-5 * len(samples) * np.eye(TERMS)
-    weights = np.linalg.solve(gram, np.einsum("nai,na->ai", scaled, missed)[..., None])[..., 0] / scale
-    left = (missed - (terms * weights).sum(2))[:, :3]
+    weights = np.linalg.solve(gram, np.einsum("nai,na->ai", scaled, residuals)[..., None])[..., 0] / scale
+    left = (residuals - (terms * weights).sum(2))[:, :3]
     return weights, float(np.sqrt((left**2).sum(1).mean())), len(samples) * INTERVAL
 
 
@@ -109,17 +107,17 @@ def _samples(airframe: Airframe, model: Any, flight: PoseLog) -> np.ndarray:
     )
     torque = airframe.inertia * np.gradient(rates, INTERVAL, axis=0) + np.cross(rates, airframe.inertia * rates)
     air = gaussian_filter1d(attitudes.apply(velocity, inverse=True), SMOOTHING / 2, axis=0)
-    samples = _explain(model, air, rates, rotors)
+    samples = _regressors(model, air, rates, rotors)
     samples[..., -1] = np.column_stack([force, torque]) - samples[..., -1]
-    # Smoothing both sides alike takes out the noise and leaves the equation true.
+    # The same linear filter on the regressors and the targets removes noise without biasing the weights.
     edge = 3 * SMOOTHING + 2
     flying = np.linalg.norm(air, axis=1) > 0.5  # on the ground, the floor pushes too
     return gaussian_filter1d(samples, SMOOTHING, axis=0, truncate=3)[edge:-edge][flying[edge:-edge]]
 
 
 @kernel
-def _explain(model: Any, air: np.ndarray, rates: np.ndarray, rotors: np.ndarray) -> np.ndarray:
-    """Return each axis's terms, and last its load without any residual."""
+def _regressors(model: Any, air: np.ndarray, rates: np.ndarray, rotors: np.ndarray) -> np.ndarray:
+    """Return (N, 6, TERMS + 1): each axis's terms, and last its force or torque without any residual."""
     out = np.zeros((len(air), 6, TERMS + 1))
     for n in range(len(air)):
         x, y, z, roll, pitch, yaw = residual_terms(

@@ -10,19 +10,18 @@ from scipy.spatial.transform import Rotation
 from gateseg.core.errors import InputError
 from gateseg.flight.commands import RATE_HZ
 from gateseg.geometry.pose import rotation
-from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, command_scale, resting_action
-from gateseg.racing.sim import episode, masks
-from gateseg.racing.sim import observations as senses
+from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, command_scale, hover_action
+from gateseg.racing.sim import episode, masks, observations
 from gateseg.racing.sim.collisions import pack_solids
 from gateseg.racing.sim.observer import SIGHTING, Observer
-from gateseg.racing.sim.quadrotor import hover_speed, pack_model
+from gateseg.racing.sim.quadrotor import hover_speed, make_state, pack_model
 from gateseg.racing.sim.race import Conditions, Race
 
 SHAPES = {
     "mask": (1, MASK_SIDE, MASK_SIDE),
     "actions": (4 * PAST_ACTIONS,),
-    "state": (20,),
-    "privileged": (senses.PRIVILEGED_SIZE,),
+    "state": (observations.size(observations.STATE_OBSERVATION),),
+    "privileged": (observations.size(observations.PRIVILEGED),),
 }
 MAX_DRONES = 100_000
 
@@ -39,25 +38,25 @@ class Simulator:
         self.solids = pack_solids(self.gates, race.airframe.radius)
         self.observer = Observer(self.gates, race.camera, math.radians(race.tilt_deg), MASK_SIDE)
         self.rules = self._rules()
-        self._launch(drones)
+        self._allocate(drones)
 
-    def twin(self, seed: int) -> "Simulator":
-        """Return as many other drones, which share the track, the model and the initial-state buffer."""
-        twin = copy.copy(self)
-        twin.rng = np.random.default_rng(seed)
-        twin._launch(len(self.drones))
-        twin.starts = self.starts
-        return twin
+    def clone(self, seed: int) -> "Simulator":
+        """Return a simulator with drones of its own, which shares the track, the model and the initial-state buffer."""
+        other = copy.copy(self)
+        other.rng = np.random.default_rng(seed)
+        other._allocate(len(self.drones))
+        other.starts = self.starts
+        return other
 
-    def _launch(self, drones: int) -> None:
+    def _allocate(self, drones: int) -> None:
         self.drones = np.zeros(drones, episode.DRONE)
         self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
-        self.feeds = np.zeros(drones, masks.FEED)
+        self.sensors = np.zeros(drones, masks.SENSOR)
         self.restart()
 
-    def _state(self, position: np.ndarray, yaw: float, velocity: np.ndarray) -> np.ndarray:
-        attitude, rotors = Rotation.from_matrix(rotation(yaw)).as_quat(), [hover_speed(self.race.airframe)] * 4
-        return np.concatenate([position, attitude, velocity, np.zeros(3), rotors])
+    def _state(self, position: np.ndarray, yaw: float, velocity: np.ndarray) -> np.void:
+        attitude = Rotation.from_matrix(rotation(yaw)).as_quat()
+        return make_state(position, attitude, velocity, hover_speed(self.race.airframe))
 
     def _rules(self) -> np.void:
         race, conditions, count = self.race, self.conditions, len(self.gates)
@@ -66,7 +65,7 @@ class Simulator:
         gain, offset = command_scale(race.airframe.record())
         laps_end = conditions.laps * count if conditions.laps else np.iinfo(int).max
         values = dict(conditions) | dict(conditions.rewards) | dict(race)
-        values |= {"gain": gain, "offset": offset, "resting": resting_action(race.airframe.record())}
+        values |= {"gain": gain, "offset": offset, "hover_action": hover_action(race.airframe.record())}
         values |= {"radius": race.airframe.radius, "mount": self.observer.mount.T.ravel()}
         values |= {"start": self._state(start, math.atan2(y, x), np.zeros(3)), "cyclic": race.track.cyclic}
         values |= {
@@ -78,12 +77,12 @@ class Simulator:
     def restart(self) -> None:
         """Reset every drone, and the initial-state buffer to each gate's centre at 2 m/s."""
         gates = self.gates if self.race.track.cyclic else self.gates[:-1]
-        self.starts = np.zeros((len(gates), episode.BUFFERED), episode.START)
+        self.starts = np.zeros((len(gates), episode.STARTS_PER_GATE), episode.START)
         for number, (starts, gate) in enumerate(zip(self.starts, gates, strict=True), 1):
             normal = gate.pose.rotation[:, 0]
             starts["state"] = self._state(gate.pose.position, math.atan2(normal[1], normal[0]), 2 * normal)
-            starts["action"], starts["gate"] = self.rules["resting"], number
-        self.moods = self.rng.standard_normal(self.sightings.shape)
+            starts["action"], starts["gate"] = self.rules["hover_action"], number
+        self.confidence_noise = self.rng.standard_normal(self.sightings.shape)
         self.reset(np.arange(len(self.drones)))
 
     def reset(self, which: np.ndarray) -> None:
@@ -102,34 +101,35 @@ class Simulator:
 
     @property
     def outcomes(self) -> np.ndarray:
-        """Each drone's, one of `episode.OUTCOMES`."""
+        """Each drone's outcome, (N,), from `episode.OUTCOMES`."""
         return self.drones["outcome"]
 
     def observe(self, names: Iterable[str], which: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """Return new arrays of the observations with these names in `SHAPES`, for all drones or those numbered.
 
-        Draw the masks once a step.
+        Ask for the masks only once a step, since each call advances their noise.
         """
         which = np.arange(len(self.drones)) if which is None else which
-        sense = {"actions": self._actions, "state": self._states, "privileged": self._privileged}
-        return {name: self._masks(which) if name == "mask" else sense[name]()[which] for name in names}
+        readers = {"actions": self._actions, "state": self._states, "privileged": self._privileged}
+        return {name: self._masks(which) if name == "mask" else readers[name]()[which] for name in names}
 
-    def aims(self) -> np.ndarray:
-        """Return where each drone's next mask will show the gate to watch, as `senses.aims` describes."""
-        return senses.aims(self.rules, self.solids, self.drones, self.sightings, self.observer.lens)
+    def gate_rois(self) -> np.ndarray:
+        """Return the next gate's region of interest in each drone's next mask, (N, 3): see `observations.gate_rois`."""
+        return observations.gate_rois(self.rules, self.solids, self.drones, self.sightings, self.observer.lens)
 
     def _masks(self, which: np.ndarray) -> np.ndarray:
         out, observer = np.empty((len(which), *SHAPES["mask"]), np.uint8), self.observer
         view = observer.gates, observer.lens, observer.half_view
-        fleet = self.drones, self.sightings, self.feeds, self.moods
-        masks.draw(self.rules, self.solids, fleet, which, view, out, self.rng)
+        batch = self.drones, self.sightings, self.sensors, self.confidence_noise
+        masks.draw(self.rules, self.solids, batch, which, view, out, self.rng)
         return out
 
     def _actions(self) -> np.ndarray:
         return self.drones["actions"][:, :PAST_ACTIONS].astype(np.float32).reshape(len(self.drones), -1)
 
     def _states(self) -> np.ndarray:
-        return senses.states(self.solids, self.drones, self.sightings)
+        return observations.flatten(observations.states(self.solids, self.drones, self.sightings))
 
     def _privileged(self) -> np.ndarray:
-        return senses.privileged(self.model, self.rules, self.solids, self.drones, self.sightings)
+        records = observations.privileged(self.model, self.rules, self.solids, self.drones, self.sightings)
+        return observations.flatten(records)

@@ -6,9 +6,9 @@ from scipy.spatial.transform import Rotation
 
 from gateseg.geometry.raster import rasterise
 from gateseg.racing.policy.closed_loop import ClosedLoop
+from gateseg.racing.policy.evaluate import race_of
 from gateseg.racing.policy_file import Policy
-from gateseg.racing.sim.episode import HIT_FLOOR
-from gateseg.racing.sim.quadrotor import ATTITUDE, POSITION, RATES, VELOCITY
+from gateseg.racing.sim.episode import FINISHED, FLYING, HIT_FLOOR
 from gateseg.racing.sim.race import Conditions, Race
 from gateseg.racing.sim.simulator import Simulator
 
@@ -20,6 +20,18 @@ def loop(policy_file):
     conditions = Conditions(buffer_share=0, gate_shift=0.5, randomisation=0.3, moved_segments=0, imperfect_detector=0)
     simulator = Simulator(Race.load(video_delay=DELAY), conditions, 3, seed=0)
     return ClosedLoop(simulator, "general", Policy(policy_file))
+
+
+def test_the_bundled_detector_and_policy_finish_a_lap_from_rendered_frames():
+    policy = Policy("figure8")
+    conditions = Conditions(buffer_share=0, laps=1, seconds=10, misses_crash=True)
+    simulator = Simulator(race_of(policy), conditions, 2, seed=0)
+    pilots = ClosedLoop(simulator, "general", policy)
+    while (simulator.outcomes == FLYING).any():
+        simulator.step(pilots())
+    drones = simulator.drones
+    assert (drones["outcome"] == FINISHED).all() and (drones["passes"] == 7).all()  # the first of six gates twice
+    assert (drones["error_sum"] / drones["passes"]).max() < 0.3
 
 
 def test_each_pilot_sees_its_own_gates_where_the_simulator_draws_them(loop, policy_file):
@@ -44,11 +56,11 @@ def test_a_frame_is_late_and_moves_as_the_drone_did(loop):
         simulator.step(np.tile([0.2, 0.1, -0.15, 0.3], (3, 1)))
         states.append(simulator.drones["state"][0].copy())
     shot, then = loop.shots()[0], states[-1 - round(DELAY / 0.02)]
-    assert np.linalg.norm(states[-1][POSITION:ATTITUDE] - then[POSITION:ATTITUDE]) > 0.1
-    assert shot.pose.position == pytest.approx(then[POSITION:ATTITUDE], abs=0.015)
-    assert shot.velocity == pytest.approx(then[VELOCITY:RATES], abs=0.1)
-    body = Rotation.from_quat(then[ATTITUDE:VELOCITY])
-    assert shot.spin == pytest.approx(body.apply(then[RATES : RATES + 3]), abs=0.05)
+    assert np.linalg.norm(states[-1]["position"] - then["position"]) > 0.1
+    assert shot.pose.position == pytest.approx(then["position"], abs=0.015)
+    assert shot.velocity == pytest.approx(then["velocity"], abs=0.1)
+    body = Rotation.from_quat(then["attitude"])
+    assert shot.spin == pytest.approx(body.apply(then["body_rates"]), abs=0.05)
     assert shot.pose.rotation[:, 2] == pytest.approx(body.apply([0.75**0.5, 0, 0.5]), abs=0.02)
     assert shot.exposure > 0 and shot.readout > 0
 

@@ -10,27 +10,32 @@ import torch
 
 from gateseg import Camera
 from gateseg.core.bundled import bundled
+from gateseg.racing.policy import train
+from gateseg.racing.policy.dagger import DaggerTrainer
 from gateseg.racing.policy.export import write_policy
 from gateseg.racing.policy.method import Method
 from gateseg.racing.policy.ppo import PpoTrainer
-from gateseg.racing.policy.student import look
+from gateseg.racing.policy.student import ACTION_GAIN, MEMORY, pool_mask
 from gateseg.racing.policy_file import Policy, PolicyInfo
+from gateseg.racing.sim.observations import PRIVILEGED
 from gateseg.racing.sim.race import Conditions, Race
 from gateseg.racing.sim.simulator import Simulator
+from gateseg.training.checkpoints import read_checkpoint
 
 BRIEF = [f"--set={change}" for change in ("minutes=null", "steps=8000", "ppo.drones=16", "student.drones=16")]
+UPDATES = 200
 # Dies as it begins the student's fourth update, having saved after each one
 KILLED = """
 import os, signal, sys
 from gateseg.cli.main import main
-from gateseg.racing.policy import dagger as imitate, train
-train.CHECKPOINT_SECONDS, learn = 0, imitate.DaggerTrainer.learn
+from gateseg.racing.policy import dagger, train
+train.CHECKPOINT_SECONDS, learn = 0, dagger.DaggerTrainer.learn
 train.write_policy = lambda *_: None
 def dying(self, progress):
     if self.steps >= 3 * 16 * self.settings.rollout:
         os.kill(os.getpid(), signal.SIGKILL)
     return learn(self, progress)
-imitate.DaggerTrainer.learn = dying
+dagger.DaggerTrainer.learn = dying
 main(sys.argv[1:])
 """
 
@@ -58,53 +63,115 @@ def test_a_killed_run_continues_and_its_policy_records_what_it_is_for(cli, tmp_p
     assert again.code == 2 and "already exists" in again.err
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_the_update_under_way_and_the_run_goes_on_from_it(cli, tmp_path, monkeypatch, number):
+    learn, steps = PpoTrainer.learn, []
+
+    def interrupted(trainer, progress):
+        steps.append(trainer.steps)
+        if len(steps) % 2 == 0:
+            signal.raise_signal(number)
+        return learn(trainer, progress)
+
+    monkeypatch.setattr(PpoTrainer, "learn", interrupted)
+    monkeypatch.setattr(train, "CHECKPOINT_SECONDS", 1e9)
+    for updates in 2, 4:
+        result = cli("policy", "train", "--track", "ellipse", "--out", tmp_path, *BRIEF, "--set=steps=80000")
+        assert result.code == 128 + number and not (tmp_path / "policy.onnx").exists()
+        assert read_checkpoint(tmp_path / "training.pt")["stages"]["ppo"]["steps"] == updates * 16 * 32
+    assert steps == [0, 512, 1024, 1536]
+
+
+class Teacher:
+    """A proportional controller that flies at the next gate, from the privileged observation."""
+
+    inputs = ("privileged",)
+
+    def __call__(self, observation):
+        state = observation["privileged"].numpy().view(PRIVILEGED)[:, 0]
+        gate, up, velocity = state["gate_direction"], state["up"], state["velocity"]
+        tilt = up + 0.4 * gate - 0.4 * velocity  # where the thrust should point, in body axes
+        thrust = -0.2 + 0.5 * (gate[:, 2] - velocity[:, 2])
+        yaw = 0.5 * np.arctan2(gate[:, 1], gate[:, 0])
+        return torch.from_numpy(np.column_stack([thrust, -0.3 * tilt[:, 1], 0.3 * tilt[:, 0], yaw]))
+
+
+@torch.no_grad()
+def imitation_error(student, simulator, blind=False):
+    """Return the RMS difference between the student's actions and the teacher's, while the student flies."""
+    memory, ours, theirs = torch.zeros(len(simulator.drones), MEMORY), [], []
+    for _ in range(60):
+        seen = {k: torch.from_numpy(v) for k, v in simulator.observe(["mask", "actions", "privileged"]).items()}
+        output, memory = student(seen["mask"] * (not blind), seen["actions"], memory)
+        ours.append(output[:, :4] / ACTION_GAIN)
+        theirs.append(Teacher()(seen).clamp(-1, 1))
+        simulator.step(ours[-1].numpy())
+    ours, theirs = torch.cat(ours), torch.cat(theirs)
+    return (ours - theirs).square().mean().sqrt().item()
+
+
+def test_dagger_learns_its_teachers_actions_from_the_masks():
+    torch.manual_seed(0)
+    race, settings = Race.load("ellipse"), Method.load("default", ["student.drones=32"]).student
+    trainer = DaggerTrainer(race, settings, Teacher(), 0)
+
+    def error(**options):  # on flights from a seed that training does not use
+        return imitation_error(trainer.student, Simulator(race, Conditions(buffer_share=0), 64, 999), **options)
+
+    before = error()
+    for update in range(UPDATES):
+        trainer.iterate(update / UPDATES)
+    print(before, error(), error(blind=True))
+    assert error() < 0.5 * before and error() < 0.7 * error(blind=True)
+
+
 def test_ppo_learns_to_stay_up():
     torch.manual_seed(0)
-    stage, rewards = PpoTrainer(Race.load("ellipse"), Method.load("default", ["ppo.drones=128"]).ppo, 0), []
+    trainer, rewards = PpoTrainer(Race.load("ellipse"), Method.load("default", ["ppo.drones=128"]).ppo, 0), []
     for _ in range(3):
         for _ in range(20):
-            stage.iterate(0)
-        rewards.append(stage.scores()["reward_per_step"])
+            trainer.iterate(0)
+        rewards.append(trainer.scores()["reward_per_step"])
     assert rewards[-1] > rewards[0] + 0.03
 
 
 @pytest.mark.parametrize("name", [name for name in bundled("method") if name.startswith("paper")])
 def test_the_papers_methods_update_every_weight(name):
     settings = Method.load(name, ["ppo.drones=4", "ppo.rollout=8", "ppo.epochs=2"]).ppo
-    stage = PpoTrainer(Race.load("ellipse"), settings, 0)
-    before = [weight.clone() for weight in stage.networks.parameters()]
-    stage.iterate(0)
-    assert all((old != new).any() for old, new in zip(before, stage.networks.parameters(), strict=True))
-    actor, critic = stage.networks
+    trainer = PpoTrainer(Race.load("ellipse"), settings, 0)
+    before = [weight.clone() for weight in trainer.networks.parameters()]
+    trainer.iterate(0)
+    assert all((old != new).any() for old, new in zip(before, trainer.networks.parameters(), strict=True))
+    actor, critic = trainer.networks
     assert actor.encoder is critic.encoder and (actor.encoder is None) == ("state" in name)
     assert ("state" in critic.inputs) == (name != "paper-symmetric")
 
 
 def test_the_shared_cnn_learns_from_the_critic_as_well():
-    stage = PpoTrainer(Race.load("ellipse"), Method.load("paper", ["ppo.drones=4"]).ppo, 0)
-    actor, critic = stage.networks
-    actor(stage.seen)
-    critic(stage.seen).sum().backward()
+    trainer = PpoTrainer(Race.load("ellipse"), Method.load("paper", ["ppo.drones=4"]).ppo, 0)
+    actor, critic = trainer.networks
+    actor(trainer.observation)
+    critic(trainer.observation).sum().backward()
     assert actor.encoder.layers[0].weight.grad.any()
 
 
 def test_the_papers_cnn_exports(tmp_path):
     race = Race.load("acyclic")
-    stage = PpoTrainer(race, Method.load("paper", ["ppo.drones=4", "ppo.rollout=8"]).ppo, 0)
-    write_policy(tmp_path / "policy.onnx", stage.actor, stage.observe(), PolicyInfo(race.record()))
-    policy, seen = Policy(tmp_path / "policy.onnx"), stage.observe()
+    trainer = PpoTrainer(race, Method.load("paper", ["ppo.drones=4", "ppo.rollout=8"]).ppo, 0)
+    write_policy(tmp_path / "policy.onnx", trainer.actor, trainer.observe(), PolicyInfo(race.record()))
+    policy, seen = Policy(tmp_path / "policy.onnx"), trainer.observe()
     assert policy.inputs == ["mask", "actions"]
     assert policy({name: seen[name].numpy() for name in seen}) == pytest.approx(
-        stage.actor(seen).detach().numpy(), abs=1e-5
+        trainer.actor(seen).detach().numpy(), abs=1e-5
     )
 
 
-def test_training_and_the_exported_graph_take_the_same_looks(monkeypatch):
+def test_training_and_the_exported_graph_pool_a_mask_alike(monkeypatch):
     masks = torch.from_numpy(Simulator(Race.load("glasses"), Conditions(), 64, 0).observe(["mask"])["mask"])
-    aims = torch.from_numpy(np.random.default_rng(0).uniform(-2.5, 2.5, (64, 3)).astype(np.float32))
-    sparse = look(masks, aims)
+    rois = torch.from_numpy(np.random.default_rng(0).uniform(-2.5, 2.5, (64, 3)).astype(np.float32))
+    sparse = pool_mask(masks, rois)
     monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
-    assert sparse[:, -196:].max() > 0.5 and torch.allclose(sparse, look(masks, aims), atol=1e-4)
+    assert sparse[:, -196:].max() > 0.5 and torch.allclose(sparse, pool_mask(masks, rois), atol=1e-4)
 
 
 @pytest.mark.parametrize(

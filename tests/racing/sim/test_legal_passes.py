@@ -5,7 +5,7 @@ import pytest
 
 from gateseg.geometry.tracks import Track
 from gateseg.racing.policy.evaluate import score
-from gateseg.racing.sim.episode import FINISHED, FLYING, MISSED_GATE, STEP, WRONG_GATE, WRONG_WAY
+from gateseg.racing.sim.episode import DT, FINISHED, FLYING, MISSED_GATE, WRONG_GATE, WRONG_WAY
 from gateseg.racing.sim.race import Conditions, Race
 from gateseg.racing.sim.simulator import Simulator
 
@@ -36,9 +36,9 @@ def simulate(race, gates, drones=1, cyclic=False, start=IN, gate=GATE, **conditi
 
 def step(simulator, position, velocity):
     state = simulator.drones["state"]
-    state[:, :3], state[:, 3:7], state[:, 7:10], state[:, 10:13] = position, (0, 0, 0, 1), velocity, 0
-    simulator.drones["poses"][:, 0] = state[:, :7]
-    return simulator.step(np.tile(simulator.rules["resting"], (len(state), 1)))
+    state["position"], state["attitude"], state["velocity"], state["body_rates"] = position, (0, 0, 0, 1), velocity, 0
+    simulator.drones["poses"][:, 0] = state[["position", "attitude"]]
+    return simulator.step(np.tile(simulator.rules["hover_action"], (len(state), 1)))
 
 
 def follow(simulator, path):
@@ -46,8 +46,8 @@ def follow(simulator, path):
     position, total = np.array(path[0], float), 0
     for goal in path[1:]:
         while (left := np.linalg.norm(goal - position)) > 0.1 and (flying := simulator.outcomes == FLYING).any():
-            total += step(simulator, position, (goal - position) / left * 0.1 / STEP)
-            position = simulator.drones["state"][flying.argmax(), :3].copy()
+            total += step(simulator, position, (goal - position) / left * 0.1 / DT)
+            position = simulator.drones["state"]["position"][flying.argmax()].copy()
     return total
 
 
@@ -114,11 +114,11 @@ def test_the_most_progress_at_each_step_leads_round_the_outside(race, gates, lin
     rewards = ONLY_PROGRESS | {"lining_up": lining_up}
     simulator = simulate(race, gates, len(ways), gate=GATE | {"shape": shape}, rewards=rewards)
     follow(simulator, [IN, (0.5, 0, LOW)])
-    position = simulator.drones["state"][0, :3].copy()
+    position = simulator.drones["state"]["position"][0].copy()
     for _ in range(150):
         simulator.drones["outcome"], simulator.drones["gate"] = FLYING, 1
         best = step(simulator, position, 4 * ways / np.linalg.norm(ways, axis=1)[:, None]).argmax()
-        position = simulator.drones["state"][best, :3].copy()
+        position = simulator.drones["state"]["position"][best].copy()
         assert simulator.outcomes[best] == FLYING
         if position[0] < 0:
             break

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import structured_to_unstructured
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
@@ -16,7 +17,11 @@ G, HOVER = 9.81, hover_speed(AIRFRAME)
 
 
 def state(velocity=(0, 0, 0), rates=(0, 0, 0), rotors=HOVER):
-    return np.array([0, 0, 0, 0, 0, 0, 1, *velocity, *rates, *[rotors] * 4], float)
+    return np.array([((0, 0, 0), (0, 0, 0, 1), velocity, rates, rotors)], quadrotor.STATE)[0]
+
+
+def vector(record):
+    return structured_to_unstructured(np.array(record))
 
 
 def fly(model, start, command, seconds):
@@ -32,37 +37,38 @@ def unpowered(**changes):
 
 @pytest.mark.parametrize("bem", [False, True])
 def test_it_hovers_on_its_weight(bem):
-    assert fly(pack_model(AIRFRAME, bem=bem), state(), (G, 0, 0, 0), 2)[-1] == pytest.approx(state(), abs=1e-3)
+    end = fly(pack_model(AIRFRAME, bem=bem), state(), (G, 0, 0, 0), 2)[-1]
+    assert vector(end) == pytest.approx(vector(state()), abs=1e-3)
 
 
 def test_free_fall_follows_the_closed_forms_with_and_without_drag():
     commands = np.zeros((100, 4))
     end = roll_out(*unpowered(drag_areas=(0, 0, 0)), state(velocity=(3, 0, 0)), commands, 0.02)[-1]
-    assert end[:3] == pytest.approx([6, 0, -G * 2**2 / 2])
+    assert end["position"] == pytest.approx([6, 0, -G * 2**2 / 2])
     terminal = math.sqrt(2 * 0.75 * G / (AIR_DENSITY * 0.030))
     end = roll_out(*unpowered(), state(), commands, 0.02)[-1]
-    assert end[9] == pytest.approx(-terminal * math.tanh(G * 2 / terminal), rel=1e-6)
+    assert end["velocity"][2] == pytest.approx(-terminal * math.tanh(G * 2 / terminal), rel=1e-6)
 
 
 def test_a_torque_free_top_precesses_at_eulers_rate_and_keeps_its_momentum():
     inertia = np.array([0.002, 0.002, 0.0035])
     states = roll_out(*unpowered(inertia=tuple(inertia)), state(rates=(2, 0, 6)), np.zeros((100, 4)), 0.02)
     phase = 6 * (0.0035 / 0.002 - 1) * np.arange(101) * 0.02
-    assert states[:, 10:12] == pytest.approx(2 * np.column_stack([np.cos(phase), np.sin(phase)]), abs=1e-5)
-    momentum = Rotation.from_quat(states[:, 3:7]).apply(inertia * states[:, 10:13])
+    assert states["body_rates"][:, :2] == pytest.approx(2 * np.column_stack([np.cos(phase), np.sin(phase)]), abs=1e-5)
+    momentum = Rotation.from_quat(states["attitude"]).apply(inertia * states["body_rates"])
     assert momentum == pytest.approx(np.tile(inertia * (2, 0, 6), (101, 1)), abs=1e-7)
 
 
 def test_rotors_follow_a_step_with_the_motors_lag():
-    speeds = fly(pack_model(AIRFRAME), state(), (2 * G, 0, 0, 0), 0.1)[:, 13]
+    speeds = fly(pack_model(AIRFRAME), state(), (2 * G, 0, 0, 0), 0.1)["rotor_speeds"][:, 0]
     assert speeds == pytest.approx(HOVER * (2**0.5 - (2**0.5 - 1) * np.exp(-np.arange(6) * 0.02 / 0.033)), rel=1e-4)
 
 
 @pytest.mark.parametrize("thrust", [0, G, 1000])
 def test_body_rates_are_held_even_where_the_thrust_saturates(thrust):
     states = fly(pack_model(AIRFRAME), state(), (thrust, 5, -3, 2), 1.2)
-    assert states[-1, 10:13] == pytest.approx([5, -3, 2], abs=0.01)
-    assert states[:, 13:].min() >= 150 and states[:, 13:].max() <= math.sqrt(8.5 / 1.562522e-6) + 1e-6
+    assert states[-1]["body_rates"] == pytest.approx([5, -3, 2], abs=0.01)
+    assert states["rotor_speeds"].min() >= 150 and states["rotor_speeds"].max() <= math.sqrt(8.5 / 1.562522e-6) + 1e-6
 
 
 def test_bem_thrust_at_hover_is_the_textbook_closed_form():
@@ -98,32 +104,36 @@ def test_a_flight_matches_a_fine_integration_of_the_papers_equations():
         force = [0, 0, thrust] - AIR_DENSITY / 2 * np.linalg.norm(air) * air * AIRFRAME.drag_areas
         gyroscopic = np.cross(rates, inertia * rates)
         wanted = [0.75 * command[0], *(inertia * AIRFRAME.rate_gains * (command[1:] - rates) + gyroscopic)]
-        aims = np.sqrt(np.linalg.solve(mixer, wanted) / 1.562522e-6)
+        setpoints = np.sqrt(np.linalg.solve(mixer, wanted) / 1.562522e-6)
         turning, accelerating = np.cross(attitude, rates).ravel(), attitude @ force / 0.75 - [0, 0, G]
-        return [*velocity, *turning, *accelerating, *(torque - gyroscopic) / inertia, *(aims - rotors) / 0.033]
+        return [*velocity, *turning, *accelerating, *(torque - gyroscopic) / inertia, *(setpoints - rotors) / 0.033]
 
     commands = np.random.default_rng(0).normal((18, 0, 0, 0), (2, 1.5, 1.5, 0.5), (10, 4))
-    x = np.concatenate([np.zeros(3), np.eye(3).ravel(), state(velocity=(8, 2, -1))[7:]])
+    x = np.concatenate([np.zeros(3), np.eye(3).ravel(), (8, 2, -1), np.zeros(3), [HOVER] * 4])
     for command in commands:
         x = solve_ivp(slope, (0, 0.1), x, args=(command,), rtol=1e-9, atol=1e-9).y[:, -1]
     end = roll_out(pack_model(AIRFRAME), nominal(), state(velocity=(8, 2, -1)), commands.repeat(5, 0), 0.02)[-1]
-    assert end[:3] == pytest.approx(x[:3], abs=1e-4)
-    assert Rotation.from_quat(end[3:7]).as_matrix().ravel() == pytest.approx(x[3:12], abs=1e-4)
-    assert end[7:13] == pytest.approx(x[12:18], abs=1e-3)
+    assert end["position"] == pytest.approx(x[:3], abs=1e-4)
+    assert Rotation.from_quat(end["attitude"]).as_matrix().ravel() == pytest.approx(x[3:12], abs=1e-4)
+    assert [*end["velocity"], *end["body_rates"]] == pytest.approx(x[12:18], abs=1e-3)
 
 
 def drift(weights):
     """How far a model ends from BEM, after a fast manoeuvre that no fit has seen."""
     commands = np.repeat([[22.0, 0, 3, 0], [24, 4, 0, 1], [15, -2, -1, 0]], 15, 0)
     models = pack_model(AIRFRAME, weights), pack_model(AIRFRAME, bem=True)
-    ours, truth = (roll_out(model, nominal(), state(velocity=(9, 1, 0)), commands, 0.02)[-1, :3] for model in models)
+    ours, truth = (
+        roll_out(model, nominal(), state(velocity=(9, 1, 0)), commands, 0.02)[-1]["position"] for model in models
+    )
     return np.linalg.norm(ours - truth)
 
 
 def test_the_residual_brings_quadratic_thrust_close_to_bem():
     assert drift(0.0) > 0.5
     assert drift(residual.fit_to_bem(AIRFRAME)) < 0.06
-    sinking = fly(pack_model(AIRFRAME, residual.fit_to_bem(AIRFRAME)), state(), (G, 0, 0, 0), 0.1)[-1, 9] / 0.1
+    sinking = (
+        fly(pack_model(AIRFRAME, residual.fit_to_bem(AIRFRAME)), state(), (G, 0, 0, 0), 0.1)["velocity"][-1, 2] / 0.1
+    )
     assert abs(sinking) < 0.03 * G
 
 

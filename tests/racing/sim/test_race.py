@@ -35,12 +35,12 @@ def simulate(race, drones=1, **conditions):
 def put(simulator, position, velocity=(0, 0, 0)):
     """Place the drones level, facing +x."""
     for states in simulator.drones["state"][:, None], simulator.drones["poses"]:
-        states[..., :3], states[..., 3:7] = np.reshape(position, (-1, 1, 3)), (0, 0, 0, 1)
-    simulator.drones["state"][:, 7:10] = velocity
+        states["position"], states["attitude"] = np.reshape(position, (-1, 1, 3)), (0, 0, 0, 1)
+    simulator.drones["state"]["velocity"] = velocity
 
 
 def hover(simulator):
-    return simulator.step(np.tile(simulator.rules["resting"], (len(simulator.drones), 1)))
+    return simulator.step(np.tile(simulator.rules["hover_action"], (len(simulator.drones), 1)))
 
 
 @given(st.floats(-1.6, 1.6), st.floats(-0.5, 0.5), st.floats(40, 150))
@@ -80,12 +80,12 @@ def test_the_reward_is_equation_4_and_a_crash_costs_4(race):
     action = np.array([0.2, 0.1, 0, 0])
     rewards = simulator.step(np.tile(action, (3, 1)))
     states = simulator.drones["state"]
-    ahead = (0, -3, 1.5) - states[:, :3]
+    ahead = (0, -3, 1.5) - states["position"]
     distance = np.linalg.norm(ahead, axis=1)
-    view = Rotation.from_quat(states[:, 3:7]).apply([math.cos(math.pi / 6), 0, math.sin(math.pi / 6)])
+    view = Rotation.from_quat(states["attitude"]).apply([math.cos(math.pi / 6), 0, math.sin(math.pi / 6)])
     expected = 0.5 * (np.linalg.norm((0, -3, 1.5) - starts, axis=1) - distance) + [0, 1 - 0.2, -4]
     expected += 0.025 * np.exp(-(np.arccos((view * ahead).sum(1) / distance) ** 4))
-    expected -= 0.0005 * np.linalg.norm(action) + 0.0002 * ((action - simulator.rules["resting"]) ** 2).sum()
+    expected -= 0.0005 * np.linalg.norm(action) + 0.0002 * ((action - simulator.rules["hover_action"]) ** 2).sum()
     assert rewards == pytest.approx(expected, abs=2e-5)
 
 
@@ -106,13 +106,13 @@ def test_hovering_earns_nothing_for_its_view_and_lining_up_is_progress(race):
 def test_a_run_up_starts_on_a_gates_axis_and_the_teacher_is_told_how_far_off_it_is(race):
     simulator = simulate(race, 200, run_up_share=1)
     states, solids = simulator.drones["state"], simulator.solids[simulator.drones["gate"] - 4]
-    ahead, normals = solids["centre"] - states[:, :3], solids["axes"][:, :3]
+    ahead, normals = solids["centre"] - states["position"], solids["axes"][:, :3]
     assert set(simulator.drones["gate"]) == {4, 5, 6, 7}
-    for vectors, span in (ahead, (1, 5)), (states[:, 7:10], (2, 6)):
+    for vectors, span in (ahead, (1, 5)), (states["velocity"], (2, 6)):
         lengths = np.linalg.norm(vectors, axis=1)
         assert vectors / lengths[:, None] == pytest.approx(normals)
         assert (lengths.min(), lengths.max()) == pytest.approx(span, abs=0.15)
-    assert Rotation.from_quat(states[:, 3:7]).apply([1, 0, 0]) == pytest.approx(normals)
+    assert Rotation.from_quat(states["attitude"]).apply([1, 0, 0]) == pytest.approx(normals)
 
     simulator.drones["gate"] = 0
     put(simulator, (-4, -6, 1.5), (7, 0, 2))
@@ -127,11 +127,11 @@ def test_a_dive_gate_has_no_legs_to_stick_out_sideways(race, tmp_path):
     assert [len(gate.faces()) for gate in simulator.gates] == [10, 10 + 2 * 9]
 
 
-def test_a_twin_flies_apart_and_shares_its_starts_and_some_drones_can_be_observed_alone(race):
+def test_a_clone_flies_apart_and_shares_its_starts_and_some_drones_can_be_observed_alone(race):
     simulator = Simulator(race, Conditions(moved_segments=0), 6, seed=0)
-    twin, alone = simulator.twin(1), Simulator(race, simulator.conditions, 6, seed=1)
+    clone, alone = simulator.clone(1), Simulator(race, simulator.conditions, 6, seed=1)
     hover(simulator)
-    assert twin.starts is simulator.starts and (twin.drones == alone.drones).all()
+    assert clone.starts is simulator.starts and (clone.drones == alone.drones).all()
 
     simulator = simulate(race.model_copy(update={"video_delay": (0, 0)}), 3)
     put(simulator, [(-2, -3, 1), (-4, -3, 1), (-6, -3, 1)])
@@ -153,10 +153,10 @@ def test_the_state_has_20_values_and_its_gate_index_does_not_jump_at_a_pass(race
 
 def test_commands_arrive_late_and_the_history_is_newest_first(race):
     simulator = simulate(race.model_copy(update={"command_delay": (0.03, 0.03)}))
-    speeds = [simulator.drones["state"][0, 13]]
+    speeds = [simulator.drones["state"]["rotor_speeds"][0, 0]]
     for thrust in 1, 0.5:
         simulator.step([[thrust, 0, 0, 0]])
-        speeds.append(simulator.drones["state"][0, 13])
+        speeds.append(simulator.drones["state"]["rotor_speeds"][0, 0])
     full = speeds[0] * math.sqrt(25 / 9.81)
     assert speeds[1:] == pytest.approx([speeds[0], full - (full - speeds[0]) * math.exp(-0.01 / 0.033)], rel=1e-4)
     assert simulator.observe(["actions"])["actions"][0, ::4] == pytest.approx([0.5, 1, 9.81 / 12.5 - 1])
@@ -169,7 +169,7 @@ def test_the_mask_shows_where_the_drone_was(race):
     for _ in range(6):
         hover(simulator)
         x = simulator.drones["state"][0]
-        poses.append(Pose(x[:3].copy(), Rotation.from_quat(x[3:7]).as_matrix()))
+        poses.append(Pose(x["position"].copy(), Rotation.from_quat(x["attitude"]).as_matrix()))
     mask = simulator.observe(["mask"])["mask"][0, 0].astype(int)
     assert np.argmin([np.abs(mask - simulator.observer.draw(pose)).sum() for pose in poses[::-1]]) == 2
 
@@ -215,10 +215,10 @@ def test_randomisation_has_the_papers_ranges(race):
     simulator = Simulator(race.on("glasses"), Conditions(buffer_share=0), 4000, seed=0)
     drones, variation = simulator.drones, simulator.drones["variation"]
     for values, most in (
-        (drones["state"][:, :3] - (-3.5, -1.6, 1.5), (0.8, 0.8, 0.6)),
-        (drones["state"][:, 7:10], 0.8),
-        (np.degrees(drones["state"][:, 10:13]), 45),
-        (Rotation.from_quat(drones["state"][:, 3:7]).as_euler("XYZ", degrees=True), 20),
+        (drones["state"]["position"] - (-3.5, -1.6, 1.5), (0.8, 0.8, 0.6)),
+        (drones["state"]["velocity"], 0.8),
+        (np.degrees(drones["state"]["body_rates"]), 45),
+        (Rotation.from_quat(drones["state"]["attitude"]).as_euler("XYZ", degrees=True), 20),
         (variation["mass"] - 1, 0.05),
         *((variation[name] - 1, 0.2) for name in ("thrust", "drag", "inertia")),
         (simulator.sightings["shift"], 0.05),
@@ -229,12 +229,12 @@ def test_randomisation_has_the_papers_ranges(race):
 def test_only_a_clean_pass_enters_the_initial_state_buffer(race):
     simulator = simulate(race, 2, buffer_share=1)
     assert simulator.starts.shape == (4, 10)
-    assert simulator.starts["state"][1, :, 7:10] == pytest.approx(np.tile([0, 2, 0], (10, 1)))
+    assert simulator.starts["state"]["velocity"][1] == pytest.approx(np.tile([0, 2, 0], (10, 1)))
     simulator.drones["gate"] = 0
     put(simulator, [(-0.05, -3, 1.5), (-0.05, -3.5, 1.5)], [(7, 0, 0), (9, 0, 0)])
     hover(simulator)
     assert list(simulator.drones["passes"]) == [1, 1]
-    assert sorted(simulator.starts["state"][0, :, 7].round()) == [2] * 9 + [7]
+    assert sorted(simulator.starts["state"]["velocity"][0, :, 0].round()) == [2] * 9 + [7]
 
 
 @pytest.mark.parametrize(("track", "least"), [("ellipse", 20), ("figure8", 35), ("glasses", 35), ("split-s", 35)])
