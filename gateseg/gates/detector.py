@@ -18,7 +18,7 @@ from gateseg.gates.task import TASK
 from gateseg.inference.backends import Backend
 from gateseg.inference.model import LoadedModel, check_array, model_for
 
-if TYPE_CHECKING:  # these bring numba, which is slow to import, so they wait until they are used
+if TYPE_CHECKING:  # these bring numba, which is slow to import, so they are imported where they are used
     from gateseg.gates.fitting.gates import DetectedGate
     from gateseg.geometry.camera import Camera
 
@@ -38,7 +38,7 @@ class Detection:
 
     @cached_property
     def gates(self) -> "list[DetectedGate]":
-        """The gates, the most confident first. They are worked out from the mask when first asked for."""
+        """The gates, the most confident first. They are fitted to the mask when first read."""
         from gateseg.gates.fitting.gates import find_gates
 
         return find_gates(self.mask, self.frame_size, self.shapes, self.camera, self.opening)
@@ -91,7 +91,7 @@ class Detector:
         """Detect in an RGB uint8 frame, (H, W, 3), taken at `time`: by default now, on `time.monotonic`."""
         time = monotonic() if time is None else time
         mask = self.backend.run(self.shrink(rgb))
-        if self._wants_gates:  # otherwise they wait for the first `gates`, which may never be read
+        if self._wants_gates:  # otherwise they load when `gates` is first read, if it ever is
             self._load_kernels()
         return Detection(mask, time, size_of(rgb), self.shapes, self.camera, self.opening)
 

@@ -87,7 +87,7 @@ class Camera:
             raise InputError(f"{path}: camera {name} has no {error}.") from None
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{path}: camera {name}: {sentence(str(error))}") from None
-        if path not in bundled("camera").values():  # those have every ray, and are spared loading a kernel
+        if path not in bundled("camera").values():  # those have a ray for every pixel, and the check loads a kernel
             camera.report_missing_rays(path)
         return camera
 

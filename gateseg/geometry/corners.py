@@ -11,7 +11,7 @@ BORDER = 3.0  # pixels from the frame's limit, within which a point counts as cl
 
 
 def corner_order(corners: np.ndarray) -> np.ndarray:
-    """Return the indices that put four corners in our order. With one unknown (NaN), they are taken to be in it."""
+    """Return the indices that put four corners in the labels' order. If one is unknown (NaN), none moves."""
     if np.isnan(corners).any():
         return np.arange(4)
     offsets = corners - corners.mean(0)
@@ -20,7 +20,7 @@ def corner_order(corners: np.ndarray) -> np.ndarray:
 
 
 def sort_corners(corners: np.ndarray) -> np.ndarray:
-    """Put four corners, given in any order, in ours: top left, top right, bottom right, bottom left."""
+    """Put four corners, given in any order, in the labels' order: top left, top right, bottom right, bottom left."""
     return corners[corner_order(corners)]
 
 
@@ -31,7 +31,7 @@ def along_border(line: np.ndarray, size: Size) -> np.ndarray:
 
 
 def without_border(line: np.ndarray, size: Size) -> np.ndarray:
-    """Break a line where it follows the frame's border, which is where its labeller ran out of picture."""
+    """Break a line where it follows the frame's border, since a label that is clipped there marks no edge."""
     return np.insert(line.astype(float), np.flatnonzero(along_border(line, size)) + 1, np.nan, 0)
 
 

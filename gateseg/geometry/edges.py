@@ -1,4 +1,4 @@
-"""The one edge projection: from gates and a moving camera to the inner edges that it sees."""
+"""Labels from geometry: the inner edges and corners of gates that a moving camera sees."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gateseg.core.jit import kernel
+from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.faces import intersect, load_plane
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.lens import HEIGHT, WIDTH, project_point
@@ -29,7 +29,7 @@ from gateseg.geometry.pose import (
 )
 
 STEP_PIXELS = 3.0  # between the points of a projected edge
-CLEARANCE = 0.002  # metres in front of an edge within which nothing hides it, or its own gate would
+OCCLUSION_MARGIN = 0.002  # metres in front of an edge within which faces do not hide it, or its own gate's would
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Labels:
     """Visible inner edges, (N, 2): polylines, each ended by a row of NaN."""
     corners: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 2), np.float32))
     """(G, 4, 2): top left, top right, bottom right, bottom left. They may be off the frame, or NaN if the lens
-    cannot project them. A round gate's are its rim's four diagonal points."""
+    cannot project them. For other shapes than rectangles, they are where the opening's diagonals cross its rim."""
     visible: np.ndarray = field(default_factory=lambda: np.empty((0, 4), bool))
     """(G, 4): which corners are in the frame and not hidden."""
     poses: np.ndarray = field(default_factory=lambda: np.empty((0, 3, 4), np.float32))
@@ -55,9 +55,9 @@ def project_gates(gates: Sequence[PlacedGate], occluders: np.ndarray, shot: Shot
         rim = gate.nearest_rim(shot.pose.position)
         line = trace_rim(rim, occluders, lens, shot.motion, STEP_PIXELS * shot.camera.pixel_angle)
         if len(line):
-            pose = world @ gate.pose
+            pose, points = world @ gate.pose, gate.gate.corners(gate.shows_back(shot.pose.position))
             edges.append(line)
-            corners.append(_sight_all(rim[:: len(rim) // 4].copy(), occluders, lens, shot.motion))
+            corners.append(_observe_points(gate.pose.apply(points), occluders, lens, shot.motion))
             poses.append(np.column_stack([pose.rotation, pose.position]))
     if not edges:
         return Labels()
@@ -65,9 +65,22 @@ def project_gates(gates: Sequence[PlacedGate], occluders: np.ndarray, shot: Shot
     return Labels(np.concatenate(edges), seen[..., :2], seen[..., 2] > 0, np.array(poses, np.float32))
 
 
+@inlined
+def is_occluded(occluders: np.ndarray, first: int, end: int, eye: Vector, offset: Vector) -> bool:
+    """Tell whether any of `occluders[first:end]` hides the point at `eye + offset`."""
+    limit = 1 - OCCLUSION_MARGIN / norm(offset)
+    for i in range(first, end):
+        hit, distance, _, _ = intersect(load_plane(occluders, i), eye, offset)
+        if hit and distance < limit:
+            return True
+    return False
+
+
 @kernel
-def sight(point: Vector, occluders: np.ndarray, lens: np.ndarray, motion: np.ndarray) -> tuple[float, float, bool]:
-    """Return the pixel where a world point is at its own row's mid-exposure, and whether it is seen there."""
+def observe_point(
+    point: Vector, occluders: np.ndarray, lens: np.ndarray, motion: np.ndarray
+) -> tuple[float, float, bool]:
+    """Return a world point's pixel, at the middle of its row's exposure, and whether it is visible."""
     time, u, v = 0.0, np.nan, np.nan
     for _ in range(30):  # the row depends on the time, and the time on the row
         eye = along(vector_at(motion, POSITION), vector_at(motion, VELOCITY), time)
@@ -87,19 +100,14 @@ def sight(point: Vector, occluders: np.ndarray, lens: np.ndarray, motion: np.nda
             break
     if not (-0.5 <= u <= lens[WIDTH] - 0.5 and -0.5 <= v <= lens[HEIGHT] - 0.5):
         return u, v, False
-    reach = 1 - CLEARANCE / norm(offset)
-    for i in range(len(occluders)):
-        hit, distance, _, _ = intersect(load_plane(occluders, i), eye, offset)
-        if hit and distance < reach:
-            return u, v, False
-    return u, v, True
+    return u, v, not is_occluded(occluders, 0, len(occluders), eye, offset)
 
 
 @kernel
-def _sight_all(points: np.ndarray, occluders: np.ndarray, lens: np.ndarray, motion: np.ndarray) -> np.ndarray:
+def _observe_points(points: np.ndarray, occluders: np.ndarray, lens: np.ndarray, motion: np.ndarray) -> np.ndarray:
     seen = np.empty((len(points), 3))
     for i in range(len(points)):
-        seen[i, 0], seen[i, 1], seen[i, 2] = sight(vector_at(points[i], 0), occluders, lens, motion)
+        seen[i, 0], seen[i, 1], seen[i, 2] = observe_point(vector_at(points[i], 0), occluders, lens, motion)
     return seen
 
 
@@ -119,16 +127,16 @@ def trace_rim(rim: np.ndarray, occluders: np.ndarray, lens: np.ndarray, motion: 
             # Equal steps in angle, not in length: a near gate's side is seen mostly from its near end.
             near = norm(a) * math.sin(angle * k / pieces)
             share = near / (near + norm(b) * math.sin(angle * (1 - k / pieces)))
-            u, v, seen = sight(along(start, side, share), occluders, lens, motion)
+            u, v, seen = observe_point(along(start, side, share), occluders, lens, motion)
             if seen != was_seen and k > 0:  # find where it comes into view or leaves it
                 shown, hidden = (share, last) if seen else (last, share)
                 for _ in range(6):
                     middle = (shown + hidden) / 2
-                    if sight(along(start, side, middle), occluders, lens, motion)[2]:
+                    if observe_point(along(start, side, middle), occluders, lens, motion)[2]:
                         shown = middle
                     else:
                         hidden = middle
-                line.append(sight(along(start, side, shown), occluders, lens, motion)[:2])
+                line.append(observe_point(along(start, side, shown), occluders, lens, motion)[:2])
                 if not seen:
                     line.append((np.nan, np.nan))
             if seen:

@@ -1,4 +1,4 @@
-"""Flat faces, the one shape that both occludes labels and gets rendered.
+"""Flat faces: the primitive that is rendered, and that occludes labels.
 
 A face is a row of floats: the points `origin + u * U + v * V` for (u, v) inside an outline in the unit square,
 less an optional hole of the same kind, given by its centre and half-size in (u, v).
@@ -13,7 +13,7 @@ from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.pose import Pose, Vector, along, cross, dot, minus, vector_at
 
 ORIGIN, U, V, OUTLINE, HOLE = 0, 3, 6, 9, 10
-FACE_SIZE = 14
+FACE_SIZE, PLANE_SIZE = 14, 17  # floats in a face's row, and in a row of `to_planes`
 RECTANGLE, ELLIPSE, TRIANGLE = 0, 1, 2
 Triple = Sequence[float]
 Face = tuple[float, ...]
@@ -38,7 +38,7 @@ def as_faces(rows: Sequence[Face] | np.ndarray) -> np.ndarray:
 
 
 def place(faces: Sequence[Face] | np.ndarray, pose: Pose) -> np.ndarray:
-    """Carry faces from a pose's frame to the world."""
+    """Transform faces from a pose's frame to the world."""
     placed = as_faces(faces)
     placed[:, :OUTLINE] = (placed[:, :OUTLINE].reshape(-1, 3) @ pose.rotation.T).reshape(-1, OUTLINE)
     placed[:, :U] += pose.position
@@ -48,7 +48,7 @@ def place(faces: Sequence[Face] | np.ndarray, pose: Pose) -> np.ndarray:
 @kernel
 def to_planes(faces: np.ndarray) -> np.ndarray:
     """Prepare faces for `intersect`: origin, unit normal, the gradients of u and v, outline and hole."""
-    planes = np.zeros((len(faces), 17), np.float32)
+    planes = np.zeros((len(faces), PLANE_SIZE), np.float32)
     for i in range(len(faces)):
         row = faces[i].astype(np.float64)
         u, v = vector_at(row, U), vector_at(row, V)

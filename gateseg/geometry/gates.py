@@ -13,12 +13,17 @@ from PIL import ImageColor
 from pydantic import AfterValidator, Field
 
 from gateseg.core.config import ExistingPath, Lowercase, Settings, by_name, load_settings, repeated
-from gateseg.geometry.faces import ELLIPSE, RECTANGLE, Face, Triple, box, face, place
+from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, Triple, U, box, face, place
+from gateseg.geometry.outlines import OUTLINES, Outline
 from gateseg.geometry.pose import Pose
 
 Length = Annotated[float, Field(ge=0.001, le=100)]
-ROUND_WALLS = 20  # flat walls between a round gate's two faces
-ROUND_RIM = 96  # straight pieces of its rim, which then strays by 0.05% of the radius at most
+
+
+def _check_shape(shape: str) -> str:
+    if shape not in OUTLINES:
+        raise ValueError(f"'{shape}' is no shape. Give {' or '.join(map(repr, OUTLINES))}")
+    return shape
 
 
 def _check_colour(colour: str) -> str:
@@ -32,7 +37,8 @@ def _check_colour(colour: str) -> str:
 class Gate(Settings):
     """A gate design. Lengths are in metres."""
 
-    shape: Annotated[Literal["rectangle", "round"], Lowercase] = "rectangle"
+    shape: Annotated[str, Lowercase, AfterValidator(_check_shape)] = "rectangle"
+    """A name in `outlines.OUTLINES`."""
     frame: Annotated[Literal["panel", "tube"], Lowercase] = "panel"
     opening: Annotated[tuple[Length, Length], repeated(2)]
     """Width and height."""
@@ -60,48 +66,57 @@ class Gate(Settings):
         return red / 255, green / 255, blue / 255
 
     @property
-    def bounds(self) -> tuple[float, float, float, float]:
-        """The outer edge: y at the left, z at the top, y at the right, z at the bottom."""
-        (width, height), (left, top, right, bottom) = self.opening, self.border
-        return width / 2 + left, height / 2 + top, -width / 2 - right, -height / 2 - bottom
+    def outline(self) -> Outline:
+        """Its shape's outline."""
+        return OUTLINES[self.shape]
 
-    def rim(self, back: bool = False) -> np.ndarray:
-        """Return the opening's outline on one face, (N, 3), clockwise from the top left as seen from that side."""
-        if self.shape == "round":
-            angles = np.pi / 4 + np.arange(ROUND_RIM) * (2 * np.pi / ROUND_RIM)
-            y, z = np.cos(angles), np.sin(angles)
-        else:
-            y, z = np.array([1.0, -1, -1, 1]), np.array([1.0, 1, -1, -1])
-        side = -1 if back else 1
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """The outer edge's bounding box: y at the left, z at the top, y at the right, z at the bottom."""
+        return self.outline.bounds(self.opening, self.border)
+
+    def outline_from(self, back: bool) -> Outline:
+        """Return the outline as seen from the front or the back."""
+        return self.outline.from_behind if back else self.outline
+
+    def on_face(self, points: np.ndarray, back: bool) -> np.ndarray:
+        """Put points of `outline_from(back)`, (N, 2), on that face: (N, 3), in the gate's axes."""
+        (y, z), side = points.T, -1 if back else 1
         return (
             np.column_stack([np.full(len(y), -side * self.depth), side * y * self.opening[0], z * self.opening[1]]) / 2
         )
 
-    def panel(self, x: float) -> Face:
-        """Return the frame's cross-section at x, with u to the right and v down as seen from the front."""
-        left, top, right, bottom = self.bounds
-        width, height = left - right, top - bottom
-        hole = left / width, top / height, self.opening[0] / 2 / width, self.opening[1] / 2 / height
-        return face(
-            (x, left, top), (0, -width, 0), (0, 0, -height), ELLIPSE if self.shape == "round" else RECTANGLE, hole
-        )
+    def rim(self, back: bool = False) -> np.ndarray:
+        """Return the opening's edge on one face, (N, 3), clockwise as seen from that side."""
+        return self.on_face(self.outline_from(back).vertices, back)
+
+    def corners(self, back: bool = False) -> np.ndarray:
+        """Return the rim's four labelled points, (4, 3), clockwise from the top left as seen from that side."""
+        return self.on_face(self.outline_from(back).corners, back)
+
+    def panel(self, x: float) -> list[Face]:
+        """Return the faces of the frame's cross-section at x."""
+        return self.outline.panel(self.opening, self.border, x)
+
+    def panel_mappings(self) -> np.ndarray:
+        """Return the affine maps, (F, 3, 3), from (u, v, 1) on each face of a panel to (right, down, 1) in `front`."""
+        (left, top, right, bottom), faces = self.bounds, np.array(self.panel(0))
+        mappings = np.tile(np.eye(3), (len(faces), 1, 1))
+        mappings[:, :2, :2] = faces[:, U:OUTLINE].reshape(-1, 2, 3)[..., 1:].transpose(0, 2, 1)
+        mappings[:, :2, 2] = faces[:, ORIGIN + 1 : U] - (left, top)
+        return mappings / [[right - left], [bottom - top], [1]]
 
     def walls(self, inner: bool) -> list[Face]:
         """Return the walls between the two faces, around the opening or the outside; v runs front to back."""
-        width, height = self.opening
-        left, top, right, bottom = (width / 2, height / 2, -width / 2, -height / 2) if inner else self.bounds
-        if self.shape == "round":
-            angles = np.arange(ROUND_WALLS) * (2 * np.pi / ROUND_WALLS)
-            reach = 0.5 / np.cos(np.pi / ROUND_WALLS) if inner else 0.5  # neither wall may stick out of the faces
-            ys = (left + right) / 2 + reach * (left - right) * np.cos(angles)
-            zs = (top + bottom) / 2 + reach * (top - bottom) * np.sin(angles)
-            ring = list(zip(ys.tolist(), zs.tolist(), strict=True))
-        else:
-            ring = [(left, top), (right, top), (right, bottom), (left, bottom)]
+        ring = self.outline.wall_vertices(self.opening, self.border, inner)
         return [
             face((-self.depth / 2, y, z), (0, next_y - y, next_z - z), (self.depth, 0, 0))
             for (y, z), (next_y, next_z) in zip(ring, ring[1:] + ring[:1], strict=True)
         ]
+
+    def frame_faces(self) -> list[Face]:
+        """Return the faces of the solid frame: the front, the back, the inner walls and the outer walls."""
+        return [*self.panel(-self.depth / 2), *self.panel(self.depth / 2), *self.walls(True), *self.walls(False)]
 
     def legs(self, height: float) -> list[tuple[Triple, Triple]]:
         """Return the low and high corner of each leg or pole that holds the opening's centre at this height."""
@@ -110,9 +125,10 @@ class Gate(Settings):
             return []
         radius = min(self.depth / 2, min(self.border) / 2, 0.06)
         places = [0.0] if self.support == "pole" else [left - self.border[0] / 2, right + self.border[2] / 2]
-        # A round frame curves away above its feet, so these run up to its widest point.
-        top = 0.0 if self.shape == "round" and self.support == "feet" else bottom
-        return [((-radius, y - radius, -height), (radius, y + radius, top)) for y in places]
+        tops = [self.outline.leg_top(self.opening, self.border, y, radius) for y in places]
+        return [
+            ((-radius, y - radius, -height), (radius, y + radius, top)) for y, top in zip(places, tops, strict=True)
+        ]
 
     def stand(self, height: float) -> list[Face]:
         """Return the faces of the legs, and of the plates that they stand on."""
@@ -139,19 +155,20 @@ class PlacedGate:
 
     @property
     def stand_height(self) -> float:
-        """What its stand holds the opening's centre at. A tilted gate, such as a dive gate, hangs and has none."""
+        """The height of the opening's centre, or 0 for a tilted gate, such as a dive gate, which has no stand."""
         return self.pose.position[2] if self.upright else 0.0
 
     def faces(self) -> np.ndarray:
         """Return the solid frame and its stand on the floor at z = 0, in the world."""
-        gate = self.gate
-        frame = [gate.panel(-gate.depth / 2), gate.panel(gate.depth / 2), *gate.walls(True), *gate.walls(False)]
-        return place(frame + gate.stand(self.stand_height), self.pose)
+        return place(self.gate.frame_faces() + self.gate.stand(self.stand_height), self.pose)
+
+    def shows_back(self, viewpoint: np.ndarray) -> bool:
+        """Tell whether the back is the nearer face from a point in the world. Labels lie on the nearer face's rim."""
+        return bool((viewpoint - self.pose.position) @ self.pose.rotation[:, 0] > 0)
 
     def nearest_rim(self, viewpoint: np.ndarray) -> np.ndarray:
         """Return the inner edge in the world: the rim on the face nearest the viewpoint."""
-        behind = (viewpoint - self.pose.position) @ self.pose.rotation[:, 0] > 0
-        return self.pose.apply(self.gate.rim(back=bool(behind)))
+        return self.pose.apply(self.gate.rim(self.shows_back(viewpoint)))
 
 
 GateReference = Annotated[Gate, by_name("gate", Gate.load)]

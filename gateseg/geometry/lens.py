@@ -14,7 +14,8 @@ WIDTH, HEIGHT, FX, FY, CX, CY, XI, ALPHA, BETA = range(9)
 K1, K2, K3, K4, D1, D2, D3, P1, P2 = range(9, 18)  # radial numerator, radial denominator, tangential
 EQUIDISTANT, TANGENTIAL_LAST = 18, 19  # flags
 MIN_COSINE, MAX_RADIUS = 20, 21  # where the projection and the distortion fold back
-JOIN_ANGLE, JOIN_COSINE, GROWTH = 22, 23, 24  # past this angle, the radius grows by this share a radian, unless it is 0
+# The extrapolation: past JOIN_ANGLE, the radius grows by GROWTH times its value there per radian. 0 turns it off.
+JOIN_ANGLE, JOIN_COSINE, GROWTH = 22, 23, 24
 
 
 @kernel
@@ -32,7 +33,7 @@ def distort(lens: np.ndarray, x: float, y: float) -> tuple[float, float]:
 
 @kernel
 def _undistort(lens: np.ndarray, u: float, v: float) -> tuple[float, float, bool]:
-    """Invert `distort` by Newton's method, staying on this side of the fold."""
+    """Invert `distort` by Newton's method, within the radius at which the distortion folds back."""
     limit, h = lens[MAX_RADIUS], 1e-7
     shrink = min(1.0, 0.9 * limit / max(math.sqrt(u * u + v * v), 1e-12))
     x, y = u * shrink, v * shrink
@@ -73,7 +74,7 @@ def _normalised(lens: np.ndarray, x: float, y: float, z: float) -> tuple[float, 
 
 @kernel
 def _join(lens: np.ndarray, azimuth: float) -> tuple[float, float]:
-    """Return where the model hands over to its extrapolation, at focal length 1, for the rays of one azimuth."""
+    """Return where the extrapolation starts, at focal length 1, for the rays of one azimuth."""
     sine = math.sin(lens[JOIN_ANGLE])
     return _normalised(lens, sine * math.cos(azimuth), sine * math.sin(azimuth), lens[JOIN_COSINE])[:2]
 

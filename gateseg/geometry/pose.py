@@ -35,7 +35,7 @@ class Pose:
     rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
 
     def apply(self, points: np.ndarray) -> np.ndarray:
-        """Carry (..., 3) points from this frame to the world."""
+        """Transform (..., 3) points from this frame to the world."""
         return points @ self.rotation.T + self.position
 
     def inverse(self) -> "Pose":
@@ -51,7 +51,7 @@ POSITION, VELOCITY, SPIN, ROTATION, EXPOSURE, READOUT = 0, 3, 6, 9, 18, 19  # of
 
 @dataclass(frozen=True)
 class Shot:
-    """One frame's camera, moving steadily. Time 0 is the middle of the middle row's exposure."""
+    """A camera during one frame, at constant velocity. Time 0 is the middle of the middle row's exposure."""
 
     camera: Camera
     pose: Pose
@@ -65,7 +65,7 @@ class Shot:
 
     @cached_property
     def motion(self) -> np.ndarray:
-        """Everything but the camera, packed for kernels."""
+        """Everything but the camera as one array for kernels, at the offsets `POSITION` to `READOUT`."""
         timing = [self.exposure, self.readout]
         return np.concatenate([self.pose.position, self.velocity, self.spin, self.pose.rotation.ravel(), timing])
 
@@ -148,5 +148,5 @@ def turn(vector: Vector, spin: Vector, time: float) -> Vector:
 
 @inlined
 def row_time(readout: float, row: float, height: float) -> float:
-    """Return the middle of a row's exposure."""
+    """Return the time of the middle of a row's exposure, in seconds from the middle row's."""
     return readout * ((row + 0.5) / height - 0.5)

@@ -1,4 +1,4 @@
-"""The one edge rasteriser."""
+"""Drawing anti-aliased lines into masks."""
 
 import math
 

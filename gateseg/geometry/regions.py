@@ -12,17 +12,17 @@ from gateseg.geometry.corners import without_border
 from gateseg.geometry.polylines import closed, join, split
 
 Meaning = Literal["opening", "frame", "edge"]
-SMALLEST = 16  # pixels in a region; fewer are specks
+SMALLEST = 16  # pixels in a region or along a line; fewer are noise
 
 
 class Traced(NamedTuple):
-    """What a mask tells of the gates."""
+    """The gates' edges and corners in a mask."""
 
     lines: list[np.ndarray]
     """Inner edges."""
     quads: list[np.ndarray]
     doubts: list[np.ndarray]
-    """Lines that may be inner edges or not."""
+    """Lines that may or may not be inner edges, which training and scoring ignore."""
 
 
 def trace(mask: np.ndarray, meaning: Meaning) -> Traced:
@@ -64,7 +64,7 @@ def _simplified(line: np.ndarray) -> list[np.ndarray]:
     pieces = []
     for piece in split(join([line])):
         piece[1:-1] = (piece[:-2] + piece[1:-1] + piece[2:]) / 3
-        halves = piece[: len(piece) // 2 + 1], piece[len(piece) // 2 :]  # OpenCV would open a closed one
+        halves = piece[: len(piece) // 2 + 1], piece[len(piece) // 2 :]  # OpenCV would not keep a loop closed
         pieces.append(np.concatenate([cv2.approxPolyDP(half, 0.3, False)[:, 0] for half in halves]))
     return pieces
 
@@ -99,7 +99,7 @@ def _frames(mask: np.ndarray) -> Traced:
         holes = [gap for gap in gaps if not is_cut(gap) and _depth_in(frame, gap[:1])[0] > 0]
         if not holes or is_cut(frame):
             traced.doubts.append(frame)
-        if not holes:  # then a bay that only the border closes is its opening
+        if not holes:  # then its opening is a concavity that the picture's border closes
             hull = cv2.convexHull(frame)
             holes = [gap for gap in gaps if is_cut(gap) and (_depth_in(hull, gap[::8]) > -1.5).all()]
         for hole in holes:

@@ -1,4 +1,4 @@
-"""What one camera saw, as another at the same place would have seen it."""
+"""Reprojecting frames and labels from one camera to another at the same position."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def _rays(camera: Camera) -> np.ndarray:
 
 
 class Reprojection:
-    """From a source camera's frames to a target's. `turn` carries the source's axes into the target's."""
+    """From a source camera's frames to a target's. `turn` rotates the source's axes into the target's."""
 
     def __init__(self, source: Camera, target: Camera, turn: np.ndarray | None = None) -> None:
         self.source, self.target, self.turn = source, target, np.eye(3) if turn is None else turn
@@ -60,23 +60,23 @@ class Reprojection:
         return cv2.copyTo(warped, self.seen.view(np.uint8), np.zeros_like(warped))
 
     def valid(self, valid: np.ndarray | None) -> np.ndarray | None:
-        """Carry a mask of the pixels that labels hold for, where None means all."""
+        """Reproject a mask of the pixels that labels hold for, where None means all."""
         carried = self.seen if valid is None else self.image(valid.astype(np.uint8) * 255) > 127
         return None if carried.all() else carried
 
     def points(self, pixels: np.ndarray) -> np.ndarray:
-        """Carry source pixels, (N, 2), to the target. They give NaN where either lens has no such ray."""
+        """Reproject source pixels, (N, 2), to the target. They give NaN where either lens has no such ray."""
         rays = self.source.unproject(pixels, extrapolate=True)[0]
         return self.target.project(rays @ self.turn.T, extrapolate=True)[0]
 
     def lines(self, edges: np.ndarray) -> np.ndarray:
-        """Carry the parts of polylines that both cameras see."""
+        """Reproject the parts of polylines that both cameras see."""
         step = STEP_PIXELS * min(self.target.pixel_angle / self.source.pixel_angle, 2)
         points = self.points(clip(edges, self.source.size, step))
         return clip(points, self.target.size, 2 * STEP_PIXELS)
 
     def labels(self, labels: Labels) -> Labels:
-        """Carry a frame's labels, less the gates that the target does not see."""
+        """Reproject a frame's labels, less the gates that the target does not see."""
         edges = self.lines(labels.edges)
         if not len(edges):
             return Labels()

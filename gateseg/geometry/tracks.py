@@ -44,7 +44,7 @@ class Track(Settings):
         return np.array(self.start) if self.start else self.placed()[0].pose.apply(np.array([-3.5, 0, 0]))
 
     def length(self) -> float:
-        """Return the straight distance from gate to gate, round a lap or from the start to the finish."""
+        """Return the straight distance from gate to gate, around a lap or from the start to the finish."""
         places = [gate.position for gate in self.gates]
         route = np.array([places[-1] if self.cyclic else self.starting_point(), *places])
         return float(np.linalg.norm(np.diff(route, axis=0), axis=1).sum())

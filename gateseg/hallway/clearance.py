@@ -1,4 +1,4 @@
-"""How far a point is from the nearest face: exactly, or from a table that roll-outs read millions of times."""
+"""How far a point is from the nearest face: exactly, or from a distance field, which is faster for roll-outs."""
 
 import math
 from typing import Any, NamedTuple
@@ -13,10 +13,10 @@ VOXEL = 0.1  # metres
 
 
 class Field(NamedTuple):
-    """Clearances on a grid, up to some reach."""
+    """A truncated distance field: clearances on a grid of `VOXEL` metres."""
 
     low: np.ndarray
-    """Where the first of them is."""
+    """The position of the grid's first point."""
     metres: np.ndarray
 
 
@@ -52,7 +52,7 @@ def clearance(faces: np.ndarray, point: np.ndarray) -> float:
 
 
 def tabulate(faces: np.ndarray, low: np.ndarray, high: np.ndarray, reach: float) -> Field:
-    """Return the `clearance` all over a box, wherever it is less than `reach`."""
+    """Return the `clearance` on a grid over a box, truncated at `reach` metres."""
     squares = np.full(np.ceil((high - low) / VOXEL).astype(int) + 2, reach**2, np.float32)
     _tabulate(faces, low.astype(np.float32), reach, squares)
     return Field(low.astype(float), np.sqrt(squares, out=squares))

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from gateseg.core.jit import kernel
+from gateseg.geometry.pose import vector_at
+from gateseg.geometry.sphere_tracing import sphere_tracer
 from gateseg.hallway.clearance import VOXEL, clearance
 from gateseg.hallway.maps import STEP_METRES
 from gateseg.hallway.rollouts import RADIUS, State, advance
 from gateseg.hallway.scenes.building import Building
-from gateseg.racing.sim.collisions import TOUCH
 
 Cell = tuple[int, int]
 """A square metre of floor."""
@@ -26,19 +28,17 @@ class Flown:
 
     @property
     def metres(self) -> float:
-        """How far it flew unharmed."""
+        """How far it flew before any collision."""
         return STEP_METRES * (len(self.path) - 1 - self.collided)
 
 
+_collides = sphere_tracer(clearance)
+
+
+@kernel
 def touches(faces: np.ndarray, start: np.ndarray, end: np.ndarray) -> bool:
-    """Tell whether the drone touches a face anywhere on a step. This is exact, and reads no table."""
-    gone = 0.0
-    while gone <= STEP_METRES:
-        room = clearance(faces, start + (end - start) * (gone / STEP_METRES)) - RADIUS
-        if room < TOUCH:
-            return True
-        gone += room
-    return False
+    """Tell whether the drone touches a face anywhere on a step. It uses the faces, not the distance field."""
+    return _collides(faces, vector_at(start, 0), vector_at(end, 0), RADIUS)
 
 
 def fly(building: Building, state: State, pilot: Callable[[State], np.ndarray], steps: int) -> Flown:
@@ -57,7 +57,7 @@ def cells(points: np.ndarray) -> set[Cell]:
 
 
 def reachable(building: Building, start: np.ndarray) -> set[Cell]:
-    """Return every cell that the drone could get over, at any height, from a point."""
+    """Return every cell that the drone could reach from a point, at any height."""
     low, metres = building.field
     parts = ndimage.label(metres > RADIUS)[0]
     own = parts[tuple(np.round((start - low) / VOXEL).astype(int))]

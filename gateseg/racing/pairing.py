@@ -1,4 +1,4 @@
-"""Whether a detector, a camera and a policy belong together."""
+"""Checks that a detector, a camera and a policy are compatible."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from gateseg.geometry.reprojection import Reprojection
 from gateseg.inference.cameras import camera_of, largest_shift, lens_fields, missed_share
 
-OPENING_TOLERANCE = 0.03  # a policy judges distance by a gate's size
+OPENING_TOLERANCE = 0.03  # relative: a policy judges distance by a gate's size
 SAME_LENS = 0.25 / MASK_SIDE  # of the frame: under this, reprojecting would only blur
-SIMILAR_LENS = 0.05  # of the frame: a detector takes another unit of its camera, or a new calibration
+SIMILAR_LENS = 0.05  # of the frame: allows for another unit of the detector's camera, or a new calibration
 
 
 def check_inputs(policy: Policy) -> None:
-    """Refuse a policy that does not fly by masks."""
+    """Refuse a policy that needs other inputs than masks and its past actions."""
     if others := [name for name in policy.inputs if name not in ("mask", "actions")]:
         raise InputError(
             f"{policy.path}: a state-based policy, whose input '{others[0]}' no camera gives. Give a pixel policy."
@@ -46,7 +46,7 @@ def check_gates(detector: Detector, policy: Policy) -> None:
 
 
 def match_cameras(camera: dict[str, Any], mask_size: Size, detector: Detector, policy: Policy) -> "Reprojection | None":
-    """Return what carries masks from the real `camera` to the policy's, or None if the two are alike."""
+    """Return the reprojection of masks from the real `camera` to the policy's, or None if the two are alike."""
     wanted, trained = policy.info.race["camera"], detector.info.camera
     if trained and _disagreement(trained, camera) > SIMILAR_LENS:
         raise InputError(
@@ -55,7 +55,7 @@ def match_cameras(camera: dict[str, Any], mask_size: Size, detector: Detector, p
         )
     if _disagreement(camera, wanted) <= SAME_LENS:
         return None
-    # Twice the mask's size, so that the average over each of its pixels has something to work on.
+    # Twice the mask's size, so that shrinking it afterwards anti-aliases it.
     reprojection = _reprojection(camera, mask_size, wanted, (2 * MASK_SIDE, 2 * MASK_SIDE))
     if missed := missed_share(reprojection):
         raise InputError(
@@ -71,8 +71,8 @@ def _name(shape: str, opening: Any) -> str:
 
 
 def _disagreement(source: dict[str, Any], target: dict[str, Any]) -> float:
-    """Return how far apart two cameras draw the same ray, at most, as a share of the frame."""
-    if lens_fields(source) == lens_fields(target):  # the usual case, which is spared numba's import
+    """Return how far apart two cameras project the same ray, at most, as a share of the frame."""
+    if lens_fields(source) == lens_fields(target):  # the usual case, which then needs no import of numba
         return 0.0
     size = MASK_SIDE, MASK_SIDE
     return largest_shift(_reprojection(source, size, target, size))

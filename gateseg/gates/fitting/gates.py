@@ -8,14 +8,18 @@ import cv2
 import numpy as np
 
 from gateseg.core.images import Size, rescale_points, size_of
-from gateseg.gates.fitting.outlines import find_outlines
+from gateseg.core.progress import log
+from gateseg.gates.fitting.grouping import find_candidates
 from gateseg.gates.fitting.strokes import find_ridges
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.corners import sort_corners
 from gateseg.geometry.polylines import in_frame
 from gateseg.geometry.pose import Pose, rotation
 
-LEAST_CONFIDENCE = 0.2
+FITTED_SHAPES = {"rectangle", "round"}
+MIN_CONFIDENCE = 0.2
+MIN_CORNER_COSINE = 0.05  # of the angle from a gate's centre to a corner, as the camera sees it: about 87 degrees
+MAX_REPROJECTION_ERROR = 0.2  # of a pose's corners, as a share of their mean distance from the gate's centre
 _CORNERS = np.array([[0, 1, 1], [0, -1, 1], [0, -1, -1], [0, 1, -1]]) / 2  # of a unit opening, in a gate's axes
 
 
@@ -59,9 +63,18 @@ def load_kernels(camera: Camera | None) -> None:
     mask = np.zeros((32, 64), np.float32)
     cv2.rectangle(mask, (6, 6), (26, 26), (1.0,))
     cv2.circle(mask, (48, 16), 11, (1.0,))
-    find_outlines(*find_ridges(mask), {"rectangle", "round"})
+    find_candidates(*find_ridges(mask), FITTED_SHAPES)
     if camera:
         solve_pose(camera, (camera.cx, camera.cy) + 20 * _CORNERS[:, 1:], (1.0, 1.0))
+
+
+@lru_cache(16)
+def _warn_once(shapes: str) -> None:
+    log.warning(
+        "this model's masks show %s gates, but only rectangular and round ones can be fitted to a mask. "
+        "Others are missed or taken for those, so no gate gets a pose. The masks are not affected.",
+        shapes,
+    )
 
 
 def find_gates(
@@ -71,29 +84,34 @@ def find_gates(
     camera: Camera | None = None,
     opening: tuple[float, float] | None = None,
 ) -> list[DetectedGate]:
-    """Return the gates in the mask of a frame of this size, the most confident first."""
+    """Return the gates in the mask of a frame of this size, the most confident first.
+
+    If any of `shapes` is not in `FITTED_SHAPES`, none has a pose: an arch fitted as a rectangle would get a wrong one.
+    """
+    if unknown := shapes - FITTED_SHAPES:
+        _warn_once(" and ".join(sorted(unknown)))
+        opening = None
     load_kernels(camera if opening else None)
-    points, strokes = find_ridges(
-        np.require(mask, np.float32, ["C", "A", "W"])
-    )  # any other kind of array compiles anew
+    # Any other kind of array would compile the kernels anew.
+    points, strokes = find_ridges(np.require(mask, np.float32, ["C", "A", "W"]))
     # Undo the frame's stretch, so that a square gate is square again; a cell keeps its area.
     stretch = np.array(size) / size_of(mask)
     stretch /= np.sqrt(stretch.prod())
     points[:, :2] *= stretch
     gates = []
-    for outline in find_outlines(points, strokes, shapes):
-        if outline.confidence < LEAST_CONFIDENCE:
+    for candidate in find_candidates(points, strokes, shapes):
+        if candidate.confidence < MIN_CONFIDENCE:
             continue
         around, *lines = (
-            rescale_points(part / stretch, size_of(mask), size) for part in (outline.corners, *outline.lines)
+            rescale_points(part / stretch, size_of(mask), size) for part in (candidate.corners, *candidate.lines)
         )
         corners = sort_corners(around)
-        visible = outline.seen[np.abs(corners[:, None] - around).sum(-1).argmin(1)]
+        visible = candidate.seen[np.abs(corners[:, None] - around).sum(-1).argmin(1)]
         visible &= in_frame(corners, size)
         pose = None
-        if camera and opening and outline.whole:
+        if camera and opening and candidate.complete:
             pose = solve_pose(camera, rescale_points(corners, size, camera.size), opening, is_round=len(lines) == 1)
-        gates.append(DetectedGate(corners, visible, outline.confidence, pose, lines))
+        gates.append(DetectedGate(corners, visible, candidate.confidence, pose, lines))
     return sorted(gates, key=lambda gate: -gate.confidence)
 
 
@@ -108,7 +126,7 @@ def solve_pose(
     x, y, z = rays.mean(0)
     facing = rotation(pitch=np.arctan2(x, z), roll=-np.arctan2(y, np.hypot(x, z)))
     rays = rays @ facing
-    if (rays[:, 2] < 0.05).any():
+    if (rays[:, 2] < MIN_CORNER_COSINE).any():
         return None
     # A round gate's corners are the four diagonal points of its rim.
     model = _CORNERS * [0, *opening] * (np.sqrt(0.5) if is_round else 1)
@@ -119,5 +137,5 @@ def solve_pose(
         return None
     pose = Pose(position.ravel(), cv2.Rodrigues(turn)[0])
     placed = pose.apply(model)
-    misfit = np.linalg.norm(placed[:, :2] / placed[:, 2:] - seen, axis=1).mean() / np.linalg.norm(seen, axis=1).mean()
-    return Pose(rotation=facing) @ pose if misfit < 0.2 else None
+    error = np.linalg.norm(placed[:, :2] / placed[:, 2:] - seen, axis=1).mean() / np.linalg.norm(seen, axis=1).mean()
+    return Pose(rotation=facing) @ pose if error < MAX_REPROJECTION_ERROR else None

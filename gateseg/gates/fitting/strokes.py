@@ -10,18 +10,28 @@ import numpy as np
 
 from gateseg.core.jit import kernel
 
-FLOOR = 0.35  # confidence under which a ridge is ignored
-BEND = math.cos(2 * math.radians(22.5))  # how far a point's direction may be from its stroke's, as cos(2 * angle)
-STIFFNESS = 2e5  # halves the bend of a stroke 32 cells long
-X, Y, WEIGHT, COS2, SIN2 = range(5)  # a ridge point; its direction has no sign, so the angle is doubled
+MIN_RIDGE_CONFIDENCE = 0.35
+SMOOTHING = 0.7  # cells, the mask's pixels: the sigma of the blur before derivatives are taken
+MIN_CURVATURE = 0.02  # of the confidence across a ridge, per cell squared
+MAX_SHIFT = 0.6  # cells, along x or y, from a cell's centre to the ridge that it stands for
+STRAIGHT_COS2 = 0.8  # neighbours whose directions agree by more than this (18 degrees) make a point a better seed
+MIN_STROKE_COS2 = math.cos(2 * math.radians(22.5))  # between a point's direction and its stroke's
+MIN_STROKE_POINTS = 3
+END_WEIGHT, END_TAPER = 0.1, 3  # a point's weight in the fit at a stroke's end, and the cells over which it grows by 1
+MAX_LENGTH_PER_POINT = 1.5  # cells, so that the gap in a merged stroke adds little to its support
+STIFFNESS = 2e5  # cells^4: the prior against bending, which halves the bend of a stroke 32 cells long
+
+X, Y, WEIGHT, COS2, SIN2 = range(5)  # columns of a ridge point. Its direction has no sign, so the angle is doubled
+END = np.dtype([("x", "f8"), ("y", "f8"), ("dx", "f8"), ("dy", "f8")], align=True)
+"""One end of a stroke: its position, and its unit direction outward."""
 
 
 def find_ridges(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the crest of the mask's lines as points, (P, 5), and each one's stroke, or -1."""
+    """Return the ridge points of the mask's lines, (P, 5), and each one's stroke, or -1."""
     points, cells = np.empty((mask.size, 5)), np.empty((mask.size, 2), np.int64)
-    count = _crests(mask, cv2.GaussianBlur(mask, (5, 5), 0.7), points, cells)
+    count = _ridge_points(mask, cv2.GaussianBlur(mask, (5, 5), SMOOTHING), points, cells)
     points, cells = points[:count].copy(), cells[:count] + 1
-    owner = np.full((mask.shape[0] + 2, mask.shape[1] + 2), -1)  # padded, so that every crest has 5x5 neighbours
+    owner = np.full((mask.shape[0] + 2, mask.shape[1] + 2), -1)  # padded, so that every point has 5x5 neighbours
     owner[cells[:, 0], cells[:, 1]] = np.arange(count)
     strokes = np.full(count, -1)
     seeds = np.argsort(-_straightness(points, cells, owner), kind="stable")
@@ -30,12 +40,12 @@ def find_ridges(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _crests(mask: np.ndarray, smooth: np.ndarray, points: np.ndarray, cells: np.ndarray) -> int:
+def _ridge_points(mask: np.ndarray, smooth: np.ndarray, points: np.ndarray, cells: np.ndarray) -> int:
     """Fill in where the mask peaks across its direction of greatest curvature (Steger's method). Return how many."""
     count = 0
     for y in range(1, mask.shape[0] - 1):
         for x in range(1, mask.shape[1] - 1):
-            if mask[y, x] < FLOOR:
+            if mask[y, x] < MIN_RIDGE_CONFIDENCE:
                 continue
             s = smooth[y - 1 : y + 2, x - 1 : x + 2]
             xx, yy = s[1, 0] + s[1, 2] - 2 * s[1, 1], s[0, 1] + s[2, 1] - 2 * s[1, 1]
@@ -44,7 +54,7 @@ def _crests(mask: np.ndarray, smooth: np.ndarray, points: np.ndarray, cells: np.
             nx, ny = -math.sin(angle), math.cos(angle)
             curvature = xx * nx * nx + 2 * xy * nx * ny + yy * ny * ny
             shift = -((s[1, 2] - s[1, 0]) * nx + (s[2, 1] - s[0, 1]) * ny) / 2 / curvature
-            if curvature < -0.02 and max(abs(shift * nx), abs(shift * ny)) <= 0.6:
+            if curvature < -MIN_CURVATURE and max(abs(shift * nx), abs(shift * ny)) <= MAX_SHIFT:
                 points[count, X], points[count, Y], points[count, WEIGHT] = x + shift * nx, y + shift * ny, mask[y, x]
                 points[count, COS2], points[count, SIN2] = math.cos(2 * angle), math.sin(2 * angle)
                 cells[count, 0], cells[count, 1] = y, x
@@ -54,14 +64,14 @@ def _crests(mask: np.ndarray, smooth: np.ndarray, points: np.ndarray, cells: np.
 
 @kernel
 def _straightness(points: np.ndarray, cells: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    """Return how well each point's neighbours run its way."""
+    """Return how well each point's direction agrees with its neighbours'."""
     straightness = np.empty(len(points))
     for i in range(len(points)):
         straightness[i] = 0
         for k in range(25):
             j = owner[cells[i, 0] + k // 5 - 2, cells[i, 1] + k % 5 - 2]
             if j >= 0:
-                straightness[i] += points[i, COS2] * points[j, COS2] + points[i, SIN2] * points[j, SIN2] - 0.8
+                straightness[i] += points[i, COS2] * points[j, COS2] + points[i, SIN2] * points[j, SIN2] - STRAIGHT_COS2
     return straightness
 
 
@@ -74,7 +84,7 @@ def _grow(
     strokes: np.ndarray,
     members: np.ndarray,
 ) -> None:
-    """Gather neighbouring points that run the same way into `strokes`, starting from each seed in turn."""
+    """Fill in `strokes` by region growing: from each seed in turn, gather neighbours of the same direction."""
     stroke = 0
     for seed in seeds:
         if strokes[seed] >= 0:
@@ -89,11 +99,11 @@ def _grow(
                 if (
                     j >= 0
                     and strokes[j] < 0
-                    and points[j, COS2] * cos2 + points[j, SIN2] * sin2 > BEND * math.hypot(cos2, sin2)
+                    and points[j, COS2] * cos2 + points[j, SIN2] * sin2 > MIN_STROKE_COS2 * math.hypot(cos2, sin2)
                 ):
                     members[size], strokes[j] = j, stroke
                     size, cos2, sin2 = size + 1, cos2 + points[j, COS2], sin2 + points[j, SIN2]
-        if size >= 3:
+        if size >= MIN_STROKE_POINTS:
             stroke += 1
         else:
             for k in range(size):
@@ -101,11 +111,11 @@ def _grow(
 
 
 @kernel
-def fit_stroke(own: np.ndarray, ends: np.ndarray, guide: float, pull: float) -> float:
-    """Fill in the `ends` of a stroke's points, (2, 4): a place and the way outward. Return its confident length.
+def fit_stroke(own: np.ndarray, ends: np.ndarray, prior_angle: float, prior_weight: float) -> float:
+    """Fit a line to a stroke's points and fill in its two `END`s. Return its support: its length times its confidence.
 
-    The line is a parabola, since a lens bends a straight side; only a long one can overcome the stiffness. `pull` draws
-    its direction towards the angle `guide`. Ends that are already filled in keep their order.
+    The line is a parabola, since a lens bends a straight side; only a long one can overcome the stiffness. Its
+    direction has a prior at `prior_angle`. Ends that are already filled in keep their order.
     """
     centre_x = centre_y = strength = xx = xy = 0.0
     for i in range(len(own)):
@@ -115,7 +125,7 @@ def fit_stroke(own: np.ndarray, ends: np.ndarray, guide: float, pull: float) -> 
         x, y = own[i, X] - centre_x, own[i, Y] - centre_y
         xx, xy = xx + x * x - y * y, xy + 2 * x * y
     angle = math.atan2(xy, xx) / 2
-    if ends[1, 2] * math.cos(angle) + ends[1, 3] * math.sin(angle) < 0:
+    if ends[1].dx * math.cos(angle) + ends[1].dy * math.sin(angle) < 0:
         angle += math.pi
     cos, sin = math.cos(angle), math.sin(angle)
     along, across, weights = np.empty(len(own)), np.empty(len(own)), np.empty(len(own))
@@ -125,26 +135,27 @@ def fit_stroke(own: np.ndarray, ends: np.ndarray, guide: float, pull: float) -> 
         along[i], across[i] = x * cos + y * sin, y * cos - x * sin
         first, last = min(first, along[i]), max(last, along[i])
     for i in range(len(own)):  # the last point or two already curl into the corner
-        weights[i] = own[i, WEIGHT] ** 2 * min(0.1 + min(along[i] - first, last - along[i]) / 3, 1)
-    offset, slope, bend = _fit_parabola(along, across, weights, min(max(math.tan(guide - angle), -1), 1), pull)
+        weights[i] = own[i, WEIGHT] ** 2 * min(END_WEIGHT + min(along[i] - first, last - along[i]) / END_TAPER, 1)
+    prior_slope = min(max(math.tan(prior_angle - angle), -1), 1)
+    offset, slope, bend = _fit_parabola(along, across, weights, prior_slope, prior_weight)
     for end, tip in enumerate((first, last)):
         aside, heading = offset + tip * (slope + tip * bend), angle + math.atan(slope + 2 * tip * bend)
-        ends[end, 0], ends[end, 1] = centre_x + tip * cos - aside * sin, centre_y + tip * sin + aside * cos
-        ends[end, 2], ends[end, 3] = (2 * end - 1) * math.cos(heading), (2 * end - 1) * math.sin(heading)
-    return strength * min(last - first + 1, 1.5 * len(own))
+        ends[end].x, ends[end].y = centre_x + tip * cos - aside * sin, centre_y + tip * sin + aside * cos
+        ends[end].dx, ends[end].dy = (2 * end - 1) * math.cos(heading), (2 * end - 1) * math.sin(heading)
+    return strength * min(last - first + 1, MAX_LENGTH_PER_POINT * len(own))
 
 
 @kernel
 def _fit_parabola(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, guide: float, pull: float
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, prior_slope: float, prior_weight: float
 ) -> tuple[float, float, float]:
-    """Fit y = a + b x + c x^2 by least squares, with `pull` holding b to `guide` and the stiffness holding c to 0."""
+    """Fit y = a + b x + c x^2 by least squares, with priors that hold b to `prior_slope` and c to 0."""
     total = mean_x = mean_square = mean_y = 0.0
     for k, weight in enumerate(weights):
         total, mean_y = total + weight, mean_y + weight * y[k]
         mean_x, mean_square = mean_x + weight * x[k], mean_square + weight * x[k] ** 2
     mean_x, mean_square, mean_y = mean_x / total, mean_square / total, mean_y / total
-    uu, uv, vv, uy, vy = pull + 1e-9, 0.0, STIFFNESS, pull * guide, 0.0
+    uu, uv, vv, uy, vy = prior_weight + 1e-9, 0.0, STIFFNESS, prior_weight * prior_slope, 0.0
     for k, weight in enumerate(weights):
         u, v = x[k] - mean_x, x[k] ** 2 - mean_square
         uu, uv, vv = uu + weight * u * u, uv + weight * u * v, vv + weight * v * v

@@ -1,11 +1,13 @@
-"""Dressing a gate for a scene. What a photo of its face cannot tell is random: its sides, lights and boards."""
+"""A gate's materials in a scene. What a photo of its face does not show is random: its sides, lights and boards."""
 
 import math
 from random import Random
 
-from gateseg.geometry.faces import Face, U, face
+import numpy as np
+
+from gateseg.geometry.faces import RECTANGLE, TRIANGLE, Face, U, face
 from gateseg.geometry.gates import Gate, PlacedGate
-from gateseg.render.scene import Material, Scene, material
+from gateseg.render.scene import MAPPING, TINT, Material, Scene, material
 from gateseg.render.textures.library import TextureLibrary
 from gateseg.render.textures.patterns import Colour, random_colour, scaled
 
@@ -26,6 +28,12 @@ def _printed(rng: Random, texture: int, mirrored: bool = False) -> Material:
     tint = [gain * rng.uniform(0.85, 1.15) for _ in range(3)]
     mapping = (-1, 0, 1, 0, 1, 0) if mirrored else (1, 0, 0, 0, 1, 0)
     return material(texture, tint, [glare * rng.uniform(0.6, 1.4) for _ in range(3)], mapping)
+
+
+def across_panel(gate: Gate, look: Material) -> list[Material]:
+    """Return a material for each face of `gate.panel`, so that together they show one texture over the whole frame."""
+    mappings = np.reshape(look[MAPPING:TINT], (2, 3)) @ gate.panel_mappings()
+    return [(*look[:MAPPING], *mapping, *look[TINT:]) for mapping in mappings.reshape(-1, 6).tolist()]
 
 
 def _walls(
@@ -74,21 +82,20 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
     else:
         back = front
 
-    faces, looks = [gate.panel(-gate.depth / 2), gate.panel(gate.depth / 2)], [front, back]
+    faces, looks = gate.frame_faces(), across_panel(gate, front) + across_panel(gate, back)
     styles = ["same"]
     if gate.frame == "panel":
-        styles += ["other", "lit"] + ["truss"] * (
-            3 if gate.shape == "rectangle" and gate.depth > 0.04 * gate.opening[0] else 0
-        )
+        can_be_truss = gate.outline.face_kind == RECTANGLE and gate.depth > 0.04 * gate.opening[0]
+        styles += ["other", "lit"] + ["truss"] * (3 if can_be_truss else 0)
     style = rng.choice(styles)
     for inner in True, False:
         walls = gate.walls(inner)
-        faces += walls
         looks += _walls(rng, library, gate, walls, colour, style if inner or style == "truss" else "same")
     stand = gate.stand(placed.stand_height)
     faces += stand
     looks += [material(tint=colour if gate.frame == "tube" and rng.random() < 0.6 else metal(rng))] * len(stand)
-    if rng.random() < 0.35:
+    # Boards are fixed to the bounding box, so beside a polygon they would float.
+    if rng.random() < 0.35 and gate.outline.face_kind != TRIANGLE:
         board, board_look = _boards(rng, library, gate)
         faces, looks = faces + board, looks + board_look
     scene.add(faces, looks, placed.pose)

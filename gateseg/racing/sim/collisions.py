@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
+from gateseg.geometry.faces import ELLIPSE, TRIANGLE
 from gateseg.geometry.gates import PlacedGate
+from gateseg.geometry.outlines import MAX_VERTICES
 from gateseg.geometry.pose import Vector, along, minus, norm, to_local, vector_at
+from gateseg.geometry.sphere_tracing import sphere_tracer
 from gateseg.racing.sim.progress import find_walls
 
-TOUCH = 1e-3  # metres
 SAME_PLACE = 0.1  # metres, within which two entries of a track are one gate
 
 SOLID = np.dtype(
@@ -19,32 +21,36 @@ SOLID = np.dtype(
         ("centre", "f8", 3),
         ("axes", "f8", 9),
         ("opening", "f8", 2),  # half its width and height
-        ("outline", "f8", 4),  # the outer edge's centre (y, z), and half its width and height
+        ("outer_box", "f8", 4),  # around the outer edge: its centre (y, z), and half its width and height
         ("depth", "f8"),  # half
-        ("round", "?"),
+        ("face_kind", "i8"),  # the outline's. Rectangles and ellipses need no vertices
         ("first", "i8"),  # the first gate in this place: a lap may go through one gate twice
         ("legs", "i8"),
         ("leg_boxes", "f8", (2, 6)),  # centre and half size
         ("radius", "f8"),  # of the sphere that holds it all
-        ("wall", "f8", 4),  # how far to the left, top, right and bottom a drone must go to get round it
+        ("wall", "f8", 4),  # how far to the left, top, right and bottom a drone must go to pass outside it
         ("wall_number", "i8"),  # the same for gates that are stacked or side by side
+        ("vertex_count", "i8"),
+        ("inner", "f8", (MAX_VERTICES, 2)),  # a polygon's inner edge: (y, z), clockwise from the front
+        ("outer", "f8", (MAX_VERTICES, 2)),
     ],
     align=True,
 )
 
 
 def pack_solids(gates: Sequence[PlacedGate], radius: float) -> np.ndarray:
-    """Return a `SOLID` record for each gate, as a drone of this radius meets it."""
+    """Return a `SOLID` record for each gate, for a drone of this radius."""
     solids = np.zeros(len(gates), SOLID)
     for solid, placed in zip(solids, gates, strict=True):
         gate, (left, top, right, bottom) = placed.gate, placed.gate.bounds
         solid["centre"], solid["axes"] = placed.pose.position, placed.pose.rotation.T.ravel()
-        solid["opening"], solid["depth"], solid["round"] = (
-            np.array(gate.opening) / 2,
-            gate.depth / 2,
-            gate.shape == "round",
-        )
-        solid["outline"] = (left + right) / 2, (top + bottom) / 2, (left - right) / 2, (top - bottom) / 2
+        solid["opening"], solid["depth"] = np.array(gate.opening) / 2, gate.depth / 2
+        solid["face_kind"] = gate.outline.face_kind
+        if gate.outline.face_kind == TRIANGLE:
+            solid["vertex_count"] = count = len(gate.outline.vertices)
+            solid["inner"][:count] = gate.outline.inner(gate.opening)
+            solid["outer"][:count] = gate.outline.outer(gate.opening, gate.border)
+        solid["outer_box"] = (left + right) / 2, (top + bottom) / 2, (left - right) / 2, (top - bottom) / 2
         legs = gate.legs(placed.stand_height)
         solid["legs"] = len(legs)
         for i, (low, high) in enumerate(np.array(legs)):
@@ -63,10 +69,24 @@ def in_gate_axes(solid: Any, shift: Vector, point: Vector) -> Vector:
     return to_local(axes, minus(minus(point, shift), vector_at(solid.centre, 0)))
 
 
+@kernel
+def _outside_polygon(vertices: np.ndarray, count: int, y: float, z: float) -> float:
+    """Return how far a point is outside the convex polygon of the first `count` vertices, negative inside."""
+    least, inside = math.inf, True
+    for i in range(count):
+        last = i - 1 if i else count - 1
+        edge_y, edge_z = vertices[i, 0] - vertices[last, 0], vertices[i, 1] - vertices[last, 1]
+        dy, dz = y - vertices[last, 0], z - vertices[last, 1]
+        share = min(max((dy * edge_y + dz * edge_z) / (edge_y**2 + edge_z**2), 0.0), 1.0)
+        least = min(least, (dy - share * edge_y) ** 2 + (dz - share * edge_z) ** 2)
+        inside &= edge_y * dz > edge_z * dy
+    return -math.sqrt(least) if inside else math.sqrt(least)
+
+
 @inlined
 def _outside(solid: Any, y: float, z: float, half_width: float, half_height: float) -> float:
-    """Return how far a point is outside an outline, negative inside. For an oval it errs toward 0."""
-    if solid.round:
+    """Return how far a point is outside a rectangle or an ellipse, negative inside. An ellipse's errs toward 0."""
+    if solid.face_kind == ELLIPSE:
         return (math.sqrt((y / half_width) ** 2 + (z / half_height) ** 2) - 1) * min(half_width, half_height)
     a, b = abs(y) - half_width, abs(z) - half_height
     return math.sqrt(max(a, 0.0) ** 2 + max(b, 0.0) ** 2) + min(max(a, b), 0.0)
@@ -75,6 +95,8 @@ def _outside(solid: Any, y: float, z: float, half_width: float, half_height: flo
 @inlined
 def in_opening(solid: Any, y: float, z: float) -> float:
     """Return how far inside the opening a point of the gate's plane is, negative outside."""
+    if solid.face_kind == TRIANGLE:
+        return -_outside_polygon(solid.inner, solid.vertex_count, y, z)
     return -_outside(solid, y, z, solid.opening[0], solid.opening[1])
 
 
@@ -82,7 +104,11 @@ def in_opening(solid: Any, y: float, z: float) -> float:
 def clearance(solid: Any, point: Vector) -> float:
     """Return the distance from a point, in the gate's axes, to its frame or legs."""
     x, y, z = point
-    beyond = _outside(solid, y - solid.outline[0], z - solid.outline[1], solid.outline[2], solid.outline[3])
+    if solid.face_kind == TRIANGLE:
+        beyond = _outside_polygon(solid.outer, solid.vertex_count, y, z)
+    else:
+        box = solid.outer_box
+        beyond = _outside(solid, y - box[0], z - box[1], box[2], box[3])
     nearest = norm((max(abs(x) - solid.depth, 0.0), max(in_opening(solid, y, z), beyond, 0.0), 0.0))
     for leg in range(solid.legs):
         squared = 0.0
@@ -92,19 +118,14 @@ def clearance(solid: Any, point: Vector) -> float:
     return nearest
 
 
+_collides = sphere_tracer(clearance)
+
+
 @inlined
 def hits(solid: Any, start: Vector, end: Vector, radius: float) -> bool:
     """Tell whether a sphere touches a gate on its way between two points in the gate's axes."""
-    path = minus(end, start)
-    length, gone = max(norm(path), 1e-12), 0.0
-    if norm(start) > solid.radius + radius + length:
-        return False
-    while gone <= length:
-        room = clearance(solid, along(start, path, gone / length)) - radius  # it can go this far in any direction
-        if room < TOUCH:
-            return True
-        gone += room
-    return False
+    within_reach = norm(start) <= solid.radius + radius + norm(minus(end, start))
+    return within_reach and _collides(solid, start, end, radius)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The policy's small mask, straight from a pose: each rim in straight segments, as Geles et al. draw it."""
+"""The policy's small mask, drawn from a pose without rendering: each rim in straight segments, as in Geles et al."""
 
 import math
 from collections.abc import Sequence
@@ -8,29 +8,63 @@ import numpy as np
 
 from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.camera import Camera
-from gateseg.geometry.faces import intersect, load_plane, place, to_planes
+from gateseg.geometry.edges import is_occluded
+from gateseg.geometry.faces import ORIGIN, OUTLINE, PLANE_SIZE, Face, U, V, as_faces, to_planes
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.lens import project_point
-from gateseg.geometry.pose import CAMERA_IN_BODY, Axes, Pose, Vector, along, dot, minus, norm, rotation, to_local
+from gateseg.geometry.outlines import MAX_VERTICES
+from gateseg.geometry.polylines import closed
+from gateseg.geometry.pose import (
+    CAMERA_IN_BODY,
+    Axes,
+    Pose,
+    Vector,
+    along,
+    dot,
+    minus,
+    norm,
+    rotation,
+    scaled,
+    to_local,
+)
 from gateseg.geometry.pose import vector_at as at
 from gateseg.geometry.raster import draw_segment
 
 SEGMENTS = 16  # five points on each side of a rectangle
-STRAIGHT = 16  # pixels, over which no lens bends a line visibly
-LINE_WIDTH = 1.75  # the detector's line, shrunk to 84 px
+LONGEST_LINE = 16  # pixels, over which no lens bends a line visibly
+LINE_WIDTH = 1.75  # pixels: that of the detector's lines, once its mask is shrunk to the policy's
+MAX_FACES = 6 * MAX_VERTICES + 18  # four triangles and two walls for each side, and two legs with their plates
+BOX_MARGIN = 1e-3  # metres around bounding boxes, so that rounding never culls a hit
 
+PART = np.dtype(
+    [
+        ("first", "i8"),  # its faces are the gate's `planes[first:end]`
+        ("end", "i8"),
+        ("centre", "f8", 3),  # of its bounding sphere, in the world
+        ("radius", "f8"),
+        ("low", "f8", 3),  # its bounding box, in the gate's axes
+        ("high", "f8", 3),
+        ("gap_low", "f8", 2),  # a range of (y, z) that is free of faces: in the opening, or between the legs
+        ("gap_high", "f8", 2),
+    ]
+)
+"""A gate's frame or its stand, with the bounds by which rays skip its faces."""
 GATE = np.dtype(
     [
         ("centre", "f8", 3),
-        ("normal", "f8", 3),
-        ("radius", "f8"),  # of the sphere that holds the frame
+        ("axes", "f8", 9),
+        ("half_depth", "f8"),
+        ("rim_radius", "f8"),  # of the sphere about the centre that holds the rims
+        ("frame_radius", "f8"),  # of the one that holds the frame
+        ("radius", "f8"),  # of the one that holds the frame and the stand
         ("rims", "f8", (2, SEGMENTS + 1, 3)),  # on the front and the back
-        ("side_segments", "i4"),  # that lie on one straight line
-        ("plane", "f4", (1, 17)),  # the frame at mid-depth, which hides what is behind it
+        ("vertex_bits", "i8", 2),  # for each rim, a bit for each point at which it turns
+        ("parts", PART, 2),
+        ("planes", "f4", (MAX_FACES, PLANE_SIZE)),  # the solid faces, as labels use them
     ]
 )
-SIGHTING = np.dtype([("shift", "f8", 3), ("strength", "f8"), ("distance", "f8")])
-"""A gate as one drone has it: how far it is moved, how strongly it is drawn (0 to 1), and room to work in."""
+SIGHTING = np.dtype([("shift", "f8", 3), ("strength", "f8"), ("in_view", "i8")])
+"""One drone's view of a gate: its displacement, its brightness in the mask (0 to 1), and a flag for `draw_gates`."""
 
 
 def camera_mount(tilt: float) -> np.ndarray:
@@ -47,12 +81,7 @@ class Observer:
         self.half_view = float(np.arccos(np.nanmin(small.rays()[..., 2]))) + 2 / min(small.fx, small.fy)
         self.gates = np.zeros(len(gates), GATE)
         for entry, placed in zip(self.gates, gates, strict=True):
-            gate, pose = placed.gate, placed.pose
-            entry["centre"], entry["normal"] = pose.position, pose.rotation[:, 0]
-            entry["radius"] = math.hypot(gate.depth / 2, *np.abs(gate.bounds).reshape(2, 2).max(0))
-            entry["rims"] = [pose.apply(_divided(gate.rim(back))) for back in (False, True)]
-            entry["side_segments"] = max(SEGMENTS // len(gate.rim()), 1)
-            entry["plane"] = to_planes(place([gate.panel(0)], pose))
+            _pack_gate(entry, placed)
 
     def draw(self, pose: Pose) -> np.ndarray:
         """Return the uint8 mask, (side, side), for a pose of the body."""
@@ -63,9 +92,39 @@ class Observer:
         return mask
 
 
-def _divided(rim: np.ndarray) -> np.ndarray:
-    steps = np.linspace(0, len(rim), SEGMENTS + 1)
-    return np.column_stack([np.interp(steps, np.arange(len(rim)), values, period=len(rim)) for values in rim.T])
+def _pack_gate(entry: Any, placed: PlacedGate) -> None:
+    """Fill in a `GATE` record."""
+    gate, pose = placed.gate, placed.pose
+    entry["centre"], entry["axes"], entry["half_depth"] = pose.position, pose.rotation.T.ravel(), gate.depth / 2
+    entry["rim_radius"] = np.linalg.norm(gate.rim(), axis=1).max()
+    entry["frame_radius"] = math.hypot(gate.depth / 2, *np.abs(gate.bounds).reshape(2, 2).max(0))
+    for side, back in enumerate((False, True)):
+        points, is_vertex = gate.outline_from(back).resampled(SEGMENTS)
+        entry["rims"][side] = pose.apply(gate.on_face(closed(points), back))
+        entry["vertex_bits"][side] = (1 << np.flatnonzero(is_vertex)).sum()
+    planes, (frame, stand) = to_planes(placed.faces()), entry["parts"]
+    entry["planes"][: len(planes)] = planes
+    corners = _pack_part(frame, gate.frame_faces(), 0, pose)
+    half_gap = np.abs(gate.outline.corners).min() * np.array(gate.opening) / 2 - BOX_MARGIN
+    frame["gap_low"], frame["gap_high"] = -half_gap, half_gap
+    if faces := gate.stand(placed.stand_height):
+        legs = _pack_part(stand, faces, frame["end"], pose)
+        right, left = legs[..., 1].min(1), legs[..., 1].max(1)  # of each face. One that spans y = 0 leaves no gap
+        stand["gap_low"] = left[right < 0].max() + BOX_MARGIN, -math.inf
+        stand["gap_high"] = right[left > 0].min() - BOX_MARGIN, math.inf
+        corners = np.concatenate([corners, legs])
+    entry["radius"] = np.linalg.norm(corners, axis=-1).max()
+
+
+def _pack_part(part: Any, faces: list[Face], first: int, pose: Pose) -> np.ndarray:
+    """Fill in a `PART` record but for its gap, from faces in the gate's axes. Return their corners, (N, 4, 3)."""
+    rows = as_faces(faces).astype(float)
+    origin, u, v = rows[:, ORIGIN:U], rows[:, U:V], rows[:, V:OUTLINE]
+    corners = np.stack([origin, origin + u, origin + v, origin + u + v], 1)
+    low, high = corners.min((0, 1)) - BOX_MARGIN, corners.max((0, 1)) + BOX_MARGIN
+    part["first"], part["end"], part["low"], part["high"] = first, first + len(faces), low, high
+    part["centre"], part["radius"] = pose.apply((low + high) / 2), np.linalg.norm(high - low) / 2
+    return corners
 
 
 @kernel
@@ -81,21 +140,19 @@ def draw_gates(
     moved: float,
     rng: Any,
 ) -> None:
-    """Draw into a uint8 mask. A share `moved` of the segments lands at a random place instead of its own."""
+    """Draw into a uint8 mask. A share `moved` of the segments is drawn at a random place, as corruption."""
     cos, sin = math.cos(half_view), math.sin(half_view)
     for g in range(len(gates)):
         offset = minus(along(at(gates[g].centre, 0), at(sightings[g].shift, 0), 1.0), eye)
-        distance, ahead = norm(offset), dot(offset, axes[2])
-        outside = math.sqrt(max(distance**2 - ahead**2, 0.0)) * cos - ahead * sin  # of the cone of view
-        sightings[g].distance = distance if outside < gates[g].radius else math.inf
+        sightings[g].in_view = _in_cone(offset, gates[g].radius, axes[2], cos, sin)
     limit = mask.shape[0] + width
     for g in range(len(gates)):
-        gate, peak = gates[g], 255 * sightings[g].strength
-        if sightings[g].distance == math.inf or peak < 16:
+        gate, peak, origin = gates[g], 255 * sightings[g].strength, minus(eye, at(sightings[g].shift, 0))
+        offset = minus(at(gate.centre, 0), origin)
+        if peak < 16 or not _in_cone(offset, gate.frame_radius, axes[2], cos, sin):
             continue
-        origin = minus(eye, at(sightings[g].shift, 0))
-        face = int(dot(minus(origin, at(gate.centre, 0)), at(gate.normal, 0)) > 0)
-        hidden = _hidden(gates, sightings, g, face, eye)
+        face = int(dot(offset, at(gate.axes, 0)) < 0)
+        hidden, vertex_bits = _occluded_segments(gates, sightings, g, face, eye), gate.vertex_bits[face]
         u0, v0, valid0 = 0.0, 0.0, False
         run_u = run_v = math.nan  # where the line that is not yet drawn begins
         for k in range(SEGMENTS + 1):
@@ -108,7 +165,7 @@ def draw_gates(
                 draw_segment(mask, u0 + du, v0 + dv, u + du, v + dv, width, peak)
                 in_place = False
             # The short segments of one side are drawn as one line, which is the same picture for half the work.
-            if not in_place or (k - 1) % gate.side_segments == 0 or abs(u - run_u) + abs(v - run_v) > STRAIGHT:
+            if not in_place or (vertex_bits << 1) >> k & 1 or abs(u - run_u) + abs(v - run_v) > LONGEST_LINE:
                 draw_segment(mask, run_u, run_v, u0, v0, width, peak)
                 run_u, run_v = (u0, v0) if in_place else (math.nan, math.nan)
             elif math.isnan(run_u):
@@ -123,25 +180,52 @@ def _rim_point(gate: Any, face: int, k: int) -> Vector:
 
 
 @inlined
-def _hidden(gates: np.ndarray, sightings: np.ndarray, g: int, face: int, eye: Vector) -> int:
-    """Return a bit for each segment of a gate, by its end's number: whether another gate hides its middle."""
-    gate, far, hidden = gates[g], sightings[g].distance, 0
-    origin = minus(eye, at(sightings[g].shift, 0))
-    for other in range(len(gates)):
-        near = sightings[other].distance
-        if other == g or near > far + gate.radius + gates[other].radius:
+def _in_cone(centre: Vector, radius: float, axis: Vector, cos: float, sin: float) -> bool:
+    """Tell whether a sphere may reach into a cone at the origin, which has this unit axis and half angle."""
+    ahead = dot(centre, axis)
+    return math.sqrt(max(dot(centre, centre) - ahead**2, 0.0)) * cos - ahead * sin < radius
+
+
+@inlined
+def _may_hit(part: Any, start: Vector, ray: Vector) -> bool:
+    """Tell whether a ray's segment, in a gate's axes, may cross a part's bounding box outside its gap."""
+    inverse = 1 / (ray[0] + 1e-30)
+    a, b = (part.low[0] - start[0]) * inverse, (part.high[0] - start[0]) * inverse
+    enter, leave = max(min(a, b), 0.0), min(max(a, b), 1.0)
+    (_, y0, z0), (_, y1, z1) = along(start, ray, enter), along(start, ray, leave)
+    y0, y1, z0, z1 = min(y0, y1), max(y0, y1), min(z0, z1), max(z0, z1)
+    in_box = (enter <= leave) & (y1 > part.low[1]) & (y0 < part.high[1]) & (z1 > part.low[2]) & (z0 < part.high[2])
+    in_gap = (y0 > part.gap_low[0]) & (y1 < part.gap_high[0]) & (z0 > part.gap_low[1]) & (z1 < part.gap_high[1])
+    return in_box & (not in_gap)
+
+
+@inlined
+def _occluded_segments(gates: np.ndarray, sightings: np.ndarray, g: int, face: int, eye: Vector) -> int:
+    """Return a bit for each segment of a gate's rim, by its end's number: whether labels count its middle as hidden."""
+    gate, origin, hidden = gates[g], minus(eye, at(sightings[g].shift, 0)), 0
+    offset = minus(at(gate.centre, 0), origin)
+    distance = norm(offset)
+    # The cone from the eye that holds the rim. From inside the rim's sphere, that is every direction.
+    axis, sin = scaled(offset, 1 / max(distance, 1e-9)), gate.rim_radius / distance
+    cos, sin = (math.sqrt(1 - sin**2), sin) if sin < 1 else (-1.0, 0.0)
+    # A gate hides its own near rim only from between its two faces.
+    hides_itself = abs(dot(offset, at(gate.axes, 0))) < gate.half_depth
+    for h in range(len(gates)):
+        if not sightings[h].in_view or (h == g and not hides_itself):
             continue
-        start = minus(eye, at(sightings[other].shift, 0))
-        a, b = minus(at(gate.centre, 0), origin), minus(at(gates[other].centre, 0), start)
-        sine, other_sine = gate.radius / far, gates[other].radius / near
-        if max(sine, other_sine) < 1:  # most pairs do not overlap in the picture
-            touching = math.sqrt((1 - sine**2) * (1 - other_sine**2)) - sine * other_sine
-            if dot(a, b) < touching * near * far:
+        other, start = gates[h], minus(eye, at(sightings[h].shift, 0))
+        for p in range(len(other.parts)):
+            part = other.parts[p]
+            centre = minus(at(part.centre, 0), start)
+            if part.first == part.end or dot(centre, axis) - part.radius > distance + gate.rim_radius:
                 continue
-        plane = load_plane(gates[other].plane, 0)
-        for k in range(1, SEGMENTS + 1):
-            end = _rim_point(gate, face, k)
-            middle = along(end, minus(_rim_point(gate, face, k - 1), end), 0.5)
-            hit, share, _, _ = intersect(plane, start, minus(middle, origin))
-            hidden |= int(hit and share < 1) << k
+            if not _in_cone(centre, part.radius, axis, cos, sin):
+                continue
+            axes = at(other.axes, 0), at(other.axes, 3), at(other.axes, 6)
+            local_start = to_local(axes, minus(start, at(other.centre, 0)))
+            for k in range(1, SEGMENTS + 1):
+                end = _rim_point(gate, face, k)
+                ray = minus(along(end, minus(_rim_point(gate, face, k - 1), end), 0.5), origin)
+                if _may_hit(part, local_start, to_local(axes, ray)) and not hidden >> k & 1:
+                    hidden |= int(is_occluded(other.planes, part.first, part.end, start, ray)) << k
     return hidden

@@ -1,4 +1,7 @@
-"""The way left to a gate, for the progress reward. It goes round the frames wherever the straight line is no pass."""
+"""The distance left to a gate, for the progress reward. From behind a gate, the path goes around its frame.
+
+A wall is a gate's frame, together with the frames beside and above it that leave no gap for the drone.
+"""
 
 import math
 from typing import Any
@@ -10,18 +13,18 @@ from gateseg.core.jit import inlined
 from gateseg.geometry.pose import Vector, minus, norm
 
 HALF_DETOUR = 2.0  # metres from a gate, at which the detour for lining up has shrunk to half
-TURN_RADIUS = 1.0  # metres, of the way round the edge of a wall
-MARGIN = 0.1  # metres that it keeps clear
-SAME_PLANE = 0.5  # metres
-BLOCKED = 1e3  # metres to a side of a wall that stands on the floor
+TURN_RADIUS = 1.0  # metres, of the path around the edge of a wall
+MARGIN = 0.1  # metres between that path and the wall
+SAME_PLANE = 0.5  # metres from a gate's plane, within which another can be part of its wall
+BLOCKED = 1e3  # metres: the distance given to a wall's edge that is too near the floor to pass
 
 
 def find_walls(solids: np.ndarray, radius: float) -> None:
-    """Fill in each gate's `wall`: its frame, with those beside and above it that leave no gap for this drone."""
-    axes, (y, z, width, height) = solids["axes"].reshape(-1, 3, 3), solids["outline"].T
+    """Fill in each gate's `wall` and `wall_number`, for a drone of this radius."""
+    axes, (y, z, width, height) = solids["axes"].reshape(-1, 3, 3), solids["outer_box"].T
     corners = np.array([[0 * y, y + a * width, z + b * height] for a in (-1, 1) for b in (-1, 1)])
     corners = solids["centre"][:, None] + corners.transpose(2, 0, 1) @ axes
-    # [g, h] is the box round gate h's frame, in gate g's axes
+    # [g, h] is the bounding box of gate h's frame, in gate g's axes
     local = (corners[None] - solids["centre"][:, None, None]) @ axes.transpose(0, 2, 1)[:, None]
     low, high, own = local.min(2), local.max(2), np.diag_indices(len(solids))
     gaps = np.maximum(low - high[own][:, None], low[own][:, None] - high)[..., 1:].max(2)
@@ -35,9 +38,10 @@ def find_walls(solids: np.ndarray, radius: float) -> None:
 
 @inlined
 def way_round(solid: Any, place: Vector, goal: Vector) -> float:
-    """Return the length of a way between two points in a gate's axes that does not go backwards through its wall.
+    """Return the length of a path between two points in a gate's axes that does not go backwards through its wall.
 
-    It is an arc about the wall's best edge. The shortest way would graze the frame, and strand a drone in the opening.
+    It is an arc about whichever edge of the wall makes it shortest. The true shortest path would graze the frame, and
+    its reward would hold a drone in the opening.
     """
     straight = norm(minus(goal, place))
     if not goal[0] <= 0 < place[0]:
@@ -59,5 +63,5 @@ def way_round(solid: Any, place: Vector, goal: Vector) -> float:
 
 @inlined
 def with_lining_up(way: float, place: Vector, detour: float) -> float:
-    """Add to the way from a place in a gate's axes a detour that grows with the angle off its axis."""
+    """Add to the path length from a place in a gate's axes a penalty, in metres, for the angle off its axis."""
     return way + detour * (way + min(place[0], 0.0)) / (way + HALF_DETOUR)

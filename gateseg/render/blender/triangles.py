@@ -3,22 +3,22 @@
 import numpy as np
 
 from gateseg.geometry.faces import ELLIPSE, FACE_SIZE, HOLE, ORIGIN, OUTLINE, TRIANGLE, U, V
-from gateseg.geometry.gates import ROUND_RIM
+from gateseg.geometry.outlines import ROUND_RIM
 
 _SQUARE = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
 DISC_SIDES = 32
 
 
-def _outline(kind: int, holed: bool) -> np.ndarray:
+def _boundary(kind: int, holed: bool) -> np.ndarray:
     if kind != ELLIPSE:
         return _SQUARE[[0, 1, 3]] if kind == TRIANGLE else _SQUARE
     angles = np.linspace(0, 2 * np.pi, ROUND_RIM if holed else DISC_SIDES, endpoint=False)
     return 0.5 + 0.5 * np.column_stack([np.cos(angles), np.sin(angles)])
 
 
-def _cut(kind: int, hole: np.ndarray) -> np.ndarray:
+def _tessellate(kind: int, hole: np.ndarray) -> np.ndarray:
     """Return the (u, v) of the triangles, (T, 3, 2), that fill an outline around its hole."""
-    outer = _outline(kind, hole[2] > 0)
+    outer = _boundary(kind, hole[2] > 0)
     if hole[2] <= 0:
         return np.array([outer[[0, i, i + 1]] for i in range(1, len(outer) - 1)])
     inner = hole[:2] + (2 * outer - 1) * hole[2:]
@@ -31,7 +31,7 @@ def triangulate(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shapes, shape_of = np.unique(faces[:, OUTLINE:], axis=0, return_inverse=True)
     uvs, owners = [], []
     for number, shape in enumerate(shapes):
-        members, pieces = np.flatnonzero(shape_of == number), _cut(int(shape[0]), shape[HOLE - OUTLINE :])
+        members, pieces = np.flatnonzero(shape_of == number), _tessellate(int(shape[0]), shape[HOLE - OUTLINE :])
         uvs.append(np.tile(pieces, (len(members), 1, 1)))
         owners.append(np.repeat(members, len(pieces)))
     uv, owner = np.concatenate(uvs), np.concatenate(owners)
