@@ -1,5 +1,5 @@
 # The bundled general detector: random gate designs through random lenses, and no real gate.
-# The bundled weights had photographs for backgrounds: --set sources.composites.backgrounds=FOLDER
+# The bundled weights were trained with photographs as backgrounds: --set sources.composites.backgrounds=FOLDER
 random_gates: true
 sources:
   composites:

@@ -3,7 +3,7 @@ camera: hallway
 size: [128, 96]
 sources:
   hallways:
-    count: 200000  # in each round, which stops generating after a fifth of its time
+    count: 200000  # at most, in each round: generation stops after a fifth of the round's time
     renderer: raycast  # or blender, which path-traces every frame
 train:
   network: compact  # or the paper's vgg16-dilated, with both sizes at 320

@@ -13,7 +13,7 @@ camera: fpv  # or your FPV camera's file, from `gateseg calibrate`
 size: [640, 360]
 
 sources:
-  # RealSense frames, reprojected to `camera`. Frames without labels are stored, but teach nothing.
+  # RealSense frames, reprojected to `camera`. Frames without labels are stored, but not trained on.
   realsense:
     kind: recordings
     count: 25000
@@ -23,7 +23,7 @@ sources:
     # mount: {position: [0.05, 0, 0.02], tilt_deg: 30}
     # sweep_deg: [25, 10, 0]  # turns frames at random, so that the narrow camera reaches the fisheye's edges
 
-  # Motion-blurred flights through the two bundled halls. Needs the `blender` extra.
+  # Motion-blurred flights through digital twins of the two bundled halls. Needs the `blender` extra.
   twins:
     count: 25000
     # venues: [my_hall.yaml]

@@ -19,14 +19,14 @@ from gateseg.geometry.camera_yaml import SIGNATURE, save_camera
 from gateseg.io.video.files import Frames
 
 SEARCHED_FRAMES = 150
-FEWEST_VIEWS = 10
-LEAST_TILT = 25  # degrees between the boards of different views
+MIN_VIEWS = 10
+MIN_TILT_DEG = 25  # between the boards of different views
 # In pixels of a frame 1280 wide
-SAME_VIEW, MOST_RMS, MOST_UNCERTAINTY = 12.0, 1.5, 2.0
+MIN_VIEW_DISTANCE_PX, MAX_RMS_PX, MAX_UNCERTAINTY_PX = 12.0, 1.5, 2.0
 
 THUMBNAIL = (64, 48)
-DARK = 40  # what never gets brighter is outside the lens's image circle
-BORDERS = 0.22, 0.78  # of the nine regions that the board must visit
+DARK_LEVEL = 40  # what never gets brighter is outside the lens's image circle
+BORDERS = 0.22, 0.78  # as shares of the frame: they cut it into nine regions, each of which the board must visit
 REGIONS = ["top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right"]
 
 
@@ -37,7 +37,7 @@ def calibrate(video: Path, out: Path, overwrite: bool = False) -> dict[str, Any]
     claim_file(out, overwrite, SIGNATURE.encode())
     views, size, lit = _find_views(video)
     fit = fit_lens(views, size)
-    uncertainty = _judge(video, fit, lit)
+    uncertainty = _check_fit(video, fit, lit)
     claim_file(out, overwrite, SIGNATURE.encode())  # again, since the fit takes a while
     save_camera(fit.camera, out)
     return {
@@ -78,20 +78,20 @@ def _find_views(video: Path) -> tuple[list[View], Size, np.ndarray]:
         brightest = np.maximum(brightest, cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA))
         if view := find_board(grey):
             boards += 1
-            # Repeats would pass for evidence, though their errors are the same.
-            if all(_distance(view, other) > SAME_VIEW * max(size) / 1280 for other in views):
+            # Near-duplicate views have correlated errors, and would make the covariance look too small.
+            if all(_distance(view, other) > MIN_VIEW_DISTANCE_PX * max(size) / 1280 for other in views):
                 views.append(view)
     if not boards:
         raise InputError(
             f"{video}: no checkerboard found. Film a plain one of at least 6x6 squares with a white margin, "
             "in good light and moving slowly. ChArUco boards and AprilGrids are not read."
         )
-    if len(views) < FEWEST_VIEWS:
+    if len(views) < MIN_VIEWS:
         raise InputError(
-            f"{video}: {len(views)} different views of the board were found, and {FEWEST_VIEWS} are needed. "
+            f"{video}: {len(views)} different views of the board were found, and {MIN_VIEWS} are needed. "
             "Film for a minute, moving it slowly to every edge and corner of the picture and tilting it."
         )
-    return views, size, rescale_points(np.argwhere(brightest > DARK)[:, ::-1], THUMBNAIL, size)
+    return views, size, rescale_points(np.argwhere(brightest > DARK_LEVEL)[:, ::-1], THUMBNAIL, size)
 
 
 def _distance(a: View, b: View) -> float:
@@ -105,10 +105,10 @@ def _regions(pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.bincount(np.digitize(pixels / size, BORDERS) @ [1, 3], minlength=len(REGIONS))
 
 
-def _judge(video: Path, fit: LensFit, lit: np.ndarray) -> float:
+def _check_fit(video: Path, fit: LensFit, lit: np.ndarray) -> float:
     """Refuse a fit that the views do not support. Return twice its largest standard deviation over the picture."""
     size, pixel = fit.camera.size, max(fit.camera.size) / 1280
-    if fit.rms > MOST_RMS * pixel:
+    if fit.rms > MAX_RMS_PX * pixel:
         raise InputError(
             f"{video}: no one lens fits these views (corners miss by {fit.rms:.1f} px). Keep the board flat and move "
             "slowly, and turn off stabilisation, zoom and stretched modes such as SuperView."
@@ -119,10 +119,10 @@ def _judge(video: Path, fit: LensFit, lit: np.ndarray) -> float:
     if missed := [name for name, gap in zip(REGIONS, in_picture & (visits < 2), strict=True) if gap]:
         advice.append(f"at the {', '.join(missed)} of the picture")
     between = np.degrees(np.arccos(np.abs(fit.normals @ fit.normals.T).clip(0, 1)))
-    if np.percentile(between, 95) < LEAST_TILT:
+    if np.percentile(between, 95) < MIN_TILT_DEG:
         advice.append("tilted by 30 to 45 degrees to the left, to the right, up and down")
     uncertainty = 2 * float(np.nan_to_num(fit.uncertainty(lit)).max(initial=0))
-    if not advice and uncertainty > MOST_UNCERTAINTY * pixel:
+    if not advice and uncertainty > MAX_UNCERTAINTY_PX * pixel:
         advice.append("closer, for longer, tilted further, and right up to the picture's corners")
     if advice:
         raise InputError(

@@ -13,10 +13,10 @@ from gateseg.geometry.camera import Camera
 
 # The lens is fitted as (fx, fy, cx, cy, xi, alpha) with the focal lengths divided by 1 + xi. That makes them the
 # scale at the centre of the picture, which the views fix whatever xi is.
-_LOWEST, _HIGHEST = np.array([1, 1, -np.inf, -np.inf, -0.9, 0]), np.array([np.inf] * 4 + [1, 1])
-_PRIOR = np.diag([0, 0, 0, 0, 1.0, 1.0])  # on a narrow lens xi and alpha do the same, and one must give way
-_STARTS = (-0.25, 0.0, 0.6)  # for xi, in which the error has more than one minimum
-_STEP = 1e-6
+_LOWER_BOUNDS, _UPPER_BOUNDS = np.array([1, 1, -np.inf, -np.inf, -0.9, 0]), np.array([np.inf] * 4 + [1, 1])
+_PRIOR = np.diag([0, 0, 0, 0, 1.0, 1.0])  # on a narrow lens xi and alpha are degenerate
+_XI_STARTS = (-0.25, 0.0, 0.6)  # for xi, in which the error has more than one minimum
+_DIFFERENCE_STEP = 1e-6
 
 
 class View(NamedTuple):
@@ -34,19 +34,19 @@ class LensFit:
 
     camera: Camera
     views: list[View]
-    """Those that agree with it."""
+    """The inliers."""
     normals: np.ndarray
-    """(V, 3): of the board in each, in camera axes."""
+    """(V, 3): the board's normal in each view, in camera axes."""
     rms: float
-    """Distance in pixels from the corners to where the fit puts them."""
+    """The RMS reprojection error, in pixels."""
     lens: np.ndarray
     covariance: np.ndarray
 
     def uncertainty(self, pixels: np.ndarray) -> np.ndarray:
         """Return the standard deviation of where each pixel's ray lands, in pixels; NaN if it has no ray."""
         rays = self.camera.unproject(pixels)[0]
-        slopes = _lens_slopes(self.lens, self.camera.size, rays)
-        return np.sqrt(np.einsum("nai,ij,naj->n", slopes, self.covariance, slopes))
+        derivatives = _lens_jacobian(self.lens, self.camera.size, rays)
+        return np.sqrt(np.einsum("nai,ij,naj->n", derivatives, self.covariance, derivatives))
 
 
 def _camera(lens: np.ndarray, size: Size) -> Camera:
@@ -54,10 +54,10 @@ def _camera(lens: np.ndarray, size: Size) -> Camera:
     return Camera("double-sphere", *size, fx * (1 + xi), fy * (1 + xi), cx, cy, xi, alpha)
 
 
-def _lens_slopes(lens: np.ndarray, size: Size, points: np.ndarray) -> np.ndarray:
+def _lens_jacobian(lens: np.ndarray, size: Size, points: np.ndarray) -> np.ndarray:
     """Return how points' pixels change with each lens parameter, (N, 2, 6)."""
     pixels = _camera(lens, size).project(points)[0]
-    steps = np.where(lens + _STEP > _HIGHEST, -_STEP, _STEP)
+    steps = np.where(lens + _DIFFERENCE_STEP > _UPPER_BOUNDS, -_DIFFERENCE_STEP, _DIFFERENCE_STEP)
     return np.stack([_camera(lens + step, size).project(points)[0] - pixels for step in np.diag(steps)], -1) / steps
 
 
@@ -78,7 +78,7 @@ class _Bundle:
 
     def __init__(self, views: Sequence[View], size: Size) -> None:
         self.views, self.size = views, size
-        self.owner = np.repeat(np.arange(len(views)), [len(view.board) for view in views])
+        self.view_index = np.repeat(np.arange(len(views)), [len(view.board) for view in views])
         self.board = np.concatenate([view.board for view in views])
         self.pixels = np.concatenate([view.pixels for view in views])
 
@@ -87,44 +87,49 @@ class _Bundle:
         return np.array([lens, *(_pose(camera, view) for view in self.views)])
 
     def _points(self, poses: np.ndarray) -> np.ndarray:
-        axes = Rotation.from_rotvec(poses[:, :3]).as_matrix()[self.owner, :, :2]
-        return np.einsum("nij,nj->ni", axes, self.board) + poses[self.owner, 3:]
+        axes = Rotation.from_rotvec(poses[:, :3]).as_matrix()[self.view_index, :, :2]
+        return np.einsum("nij,nj->ni", axes, self.board) + poses[self.view_index, 3:]
 
-    def _misses(self, unknowns: np.ndarray) -> np.ndarray:
+    def _residuals(self, unknowns: np.ndarray) -> np.ndarray:
         return _camera(unknowns[0], self.size).project(self._points(unknowns[1:]))[0] - self.pixels
 
     def errors(self, unknowns: np.ndarray) -> np.ndarray:
-        """Return each corner's error in pixels. One that the lens cannot project misses by the frame's width."""
-        return np.nan_to_num(np.linalg.norm(self._misses(unknowns), axis=1), nan=self.size[0])
+        """Return each corner's error in pixels. It is the frame's width if the lens cannot project the corner."""
+        return np.nan_to_num(np.linalg.norm(self._residuals(unknowns), axis=1), nan=self.size[0])
 
     def cost(self, unknowns: np.ndarray, scale: float) -> float:
-        """Return Cauchy's loss, under which a corner that is wrong by many times `scale` hardly pulls."""
+        """Return Cauchy's loss, which gives little weight to errors of many times `scale` pixels."""
         return float(np.log1p((self.errors(unknowns) / scale) ** 2).sum())
 
     def normal_equations(self, unknowns: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-        misses = self._misses(unknowns)
-        slopes = [_lens_slopes(unknowns[0], self.size, self._points(unknowns[1:]))]
-        for step in _STEP * np.eye(6):  # a corner depends on one pose, so all of them can move at once
-            slopes.append((self._misses(np.vstack([unknowns[0], unknowns[1:] + step])) - misses)[..., None] / _STEP)
+        residuals = self._residuals(unknowns)
+        derivatives = [_lens_jacobian(unknowns[0], self.size, self._points(unknowns[1:]))]
+        for step in _DIFFERENCE_STEP * np.eye(6):  # a corner depends on one pose, so all are perturbed at once
+            derivatives.append(
+                (self._residuals(np.vstack([unknowns[0], unknowns[1:] + step])) - residuals)[..., None]
+                / _DIFFERENCE_STEP
+            )
         weights = (1 + (self.errors(unknowns) / scale) ** 2)[:, None] ** -0.5
-        values = np.nan_to_num(np.concatenate(slopes, -1) * weights[..., None]).ravel()
-        blocks = np.column_stack([0 * self.owner, self.owner + 1]).repeat(2, axis=0)
+        values = np.nan_to_num(np.concatenate(derivatives, -1) * weights[..., None]).ravel()
+        blocks = np.column_stack([0 * self.view_index, self.view_index + 1]).repeat(2, axis=0)
         columns = (6 * blocks[..., None] + np.arange(6)).ravel()
         jacobian = sparse.csr_array((values, columns, np.arange(0, len(values) + 1, 12)))
-        return (jacobian.T @ jacobian).toarray(), jacobian.T @ np.nan_to_num(misses * weights).ravel()
+        return (jacobian.T @ jacobian).toarray(), jacobian.T @ np.nan_to_num(residuals * weights).ravel()
 
     def solve(self, unknowns: np.ndarray, scale: float, steps: int = 60) -> np.ndarray:
         """Levenberg-Marquardt. SciPy's solvers are either dense or, along the valley in xi, very slow to converge."""
         cost, damping = self.cost(unknowns, scale), 1e-4
         for _ in range(steps):
             matrix, gradient = self.normal_equations(unknowns, scale)
-            lens, push = unknowns[0], gradient[:6]
-            stuck = np.flatnonzero(((lens <= _LOWEST) & (push > 0)) | ((lens >= _HIGHEST) & (push < 0)))
-            matrix[stuck, stuck] += 1e18
+            lens, lens_gradient = unknowns[0], gradient[:6]
+            at_bound = np.flatnonzero(
+                ((lens <= _LOWER_BOUNDS) & (lens_gradient > 0)) | ((lens >= _UPPER_BOUNDS) & (lens_gradient < 0))
+            )
+            matrix[at_bound, at_bound] += 1e18
             while True:
                 damped = matrix + np.diag(damping * matrix.diagonal() + 1e-9)
                 trial = unknowns - np.linalg.solve(damped, gradient).reshape(-1, 6)
-                trial[0] = trial[0].clip(_LOWEST, _HIGHEST)
+                trial[0] = trial[0].clip(_LOWER_BOUNDS, _UPPER_BOUNDS)
                 if (gain := cost - self.cost(trial, scale)) > 0:
                     break
                 if (damping := damping * 10) > 1e4:
@@ -136,7 +141,7 @@ class _Bundle:
 
 
 def fit_lens(views: Sequence[View], size: Size) -> LensFit:
-    """Fit a lens to views of a board, leaving out those that disagree with the rest."""
+    """Fit a lens to views of a board, leaving out the outliers."""
     views = [View(view.board - view.board.mean(0), view.pixels) for view in views]
     pixel = max(size) / 1280
     few = _Bundle(views[:: max(1, len(views) // 15)], size)
@@ -147,14 +152,14 @@ def fit_lens(views: Sequence[View], size: Size) -> LensFit:
     bundle = _Bundle(views, size)
     unknowns = bundle.solve(bundle.start(rough), 2 * pixel)
     errors = bundle.errors(unknowns)
-    by_view = np.sqrt(np.bincount(bundle.owner, errors**2) / np.bincount(bundle.owner))
+    by_view = np.sqrt(np.bincount(bundle.view_index, errors**2) / np.bincount(bundle.view_index))
     agrees = by_view <= max(3 * np.median(by_view), 0.3 * pixel)
     views = [view for view, keep in zip(views, agrees, strict=True) if keep]
     bundle, scale = _Bundle(views, size), max(4 * float(np.median(errors)), 0.2 * pixel)
     settled = unknowns[np.append(True, agrees)]
     starts, (xi, alpha) = [settled], settled[0, 4:]
     bend = xi / (1 + xi) + alpha / (1 + xi) ** 2  # the cubic term of the projection, which every start keeps
-    for xi in _STARTS:
+    for xi in _XI_STARTS:
         starts.append(settled.copy())
         starts[-1][0, 4:] = xi, np.clip((bend - xi / (1 + xi)) * (1 + xi) ** 2, 0, 1)
     unknowns = min((bundle.solve(start, scale) for start in starts), key=lambda found: bundle.cost(found, scale))

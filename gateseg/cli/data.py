@@ -39,7 +39,7 @@ def generate(
     recipe: RecipeName,
     out: Out,
     count: Annotated[int | None, typer.Option(help="Total samples, shared among the sources in proportion.")] = None,
-    seed: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Overrides the recipe's seed.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes. The default is one for each core.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster to run on.")] = None,
     settings: Changes = None,

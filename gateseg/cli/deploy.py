@@ -79,11 +79,12 @@ def bench(
         Path | None, typer.Option(help="An ONNX model to check against first. For an engine, the one beside it.")
     ] = None,
     tolerance: Annotated[
-        float | None, typer.Option(min=0, help="How far from the reference's: 0.002 in fp32, 0.02 in fp16.")
+        float | None,
+        typer.Option(min=0, help="How far the output may be from the reference's: 0.002 in fp32, 0.02 in fp16."),
     ] = None,
     json: Json = False,
 ) -> None:
-    """Time the way from a frame 1280 wide to the command. An engine's output is checked first."""
+    """Measure the latency from a frame 1280 wide to the command. An engine's output is checked first."""
     from gateseg.deploy.latency import measure_latency
     from gateseg.deploy.parity import check_parity
     from gateseg.inference.engine_file import is_engine

@@ -1,4 +1,4 @@
-"""The commands that make, judge and run a detector."""
+"""The commands that build, score and run a detector."""
 
 import shlex
 import sys
@@ -51,10 +51,10 @@ def _describe_score(score: dict[str, Any]) -> str:
 def _describe_evaluation(result: dict[str, Any]) -> str:
     lines = [*map(_describe_score, result["sets"])]
     if table := result.get("robustness"):
-        lines.append(f"\nEdge F1 under harm, from {table['untouched']:.3f}:")
-        for harm, row in table["harms"].items():
+        lines.append(f"\nEdge F1 under corruptions, from {table['untouched']:.3f}:")
+        for corruption, row in table["harms"].items():
             cells = "".join(f"{level:>8}: {f1:.3f}" for level, f1 in row["edge_f1"].items())
-            lines.append(f"  {harm + ', ' + row['unit']:26}{cells}")
+            lines.append(f"  {corruption + ', ' + row['unit']:26}{cells}")
         lines.append("By the opening's width in pixels:")
         lines += [f"  {width:>8}: {_describe_gates(row)}" for width, row in table["gate_width_px"].items()]
     return "\n".join(lines)
@@ -156,7 +156,7 @@ def train(
 ) -> None:
     """Train on a dataset. An interrupted run continues when given the same command.
 
-    Each setting is the command line's, else the dataset's recipe's, else what suits the network.
+    Each setting is the command line's, else the dataset's recipe's, else the network's default.
 
     \b
     --minutes N                Wall time that the schedule is fitted to.

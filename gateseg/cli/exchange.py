@@ -66,7 +66,7 @@ def import_(
     max_gap: Annotated[float, _option("Seconds between two poses, beyond which frames stay unlabelled.")] = 0.15,
     readout: Annotated[float, _option("A rolling shutter's seconds from the first row to the last.")] = 0.0,
     fps: Annotated[float | None, _option("Time the frames at this rate, from 0.")] = None,
-    size: Annotated[str | None, _option("Of the stored pictures. The default is the camera's.", "WxH")] = None,
+    size: Annotated[str | None, _option("Size of the stored pictures. The default is the camera's.", "WxH")] = None,
     count: Annotated[int | None, _option("Take this many frames, evenly spaced, labelled ones first.", min=1)] = None,
     workers: Annotated[int | None, _option("Processes. The default is one for each core.", min=1)] = None,
     overwrite: Overwrite = False,
@@ -112,7 +112,7 @@ def export(
     dataset: Annotated[Path, typer.Argument(help="A dataset's folder.")],
     kind: Annotated[str, typer.Option("--format", metavar="yolo-pose|coco|masks", help="The format to write.")],
     out: Out,
-    line_width: Annotated[float, _option("Of the edges in masks, in pixels.", min=1, max=100)] = 2.0,
+    line_width: Annotated[float, _option("Width of the edges in masks, in pixels.", min=1, max=100)] = 2.0,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

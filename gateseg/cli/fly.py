@@ -42,14 +42,15 @@ def fly(
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
     timeout: Annotated[
-        float, typer.Option(min=0.03, max=10, help="Seconds without a moving picture or a command to the failsafe.")
+        float, typer.Option(min=0.03, max=10, help="Seconds of stale video or commands that trip the failsafe.")
     ] = 0.08,
     no_gate_timeout: Annotated[
-        float | None, typer.Option(min=0.03, max=600, help="Seconds without a gate to it; 1 by default.")
+        float | None,
+        typer.Option(min=0.03, max=600, help="Seconds without a gate that trip the failsafe; 1 by default."),
     ] = None,
-    speed: Annotated[float | None, typer.Option(help="A hallway model's, in m/s; 0.3 by default.")] = None,
+    speed: Annotated[float | None, typer.Option(help="A hallway model's speed, in m/s; 0.3 by default.")] = None,
     max_yaw_rate: Annotated[
-        float | None, typer.Option(help="A hallway model's, in degrees a second; 60 by default.")
+        float | None, typer.Option(help="A hallway model's limit, in degrees a second; 60 by default.")
     ] = None,
     goal: Annotated[
         float | None,

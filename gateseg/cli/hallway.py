@@ -28,11 +28,11 @@ def train(
     minutes: Annotated[
         float | None, typer.Option(help="Wall time of the whole command, instead of the recipe's.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=1, max=20, help="Times that the action values are fitted.")] = 3,
+    rounds: Annotated[int, typer.Option(min=1, max=20, help="Rounds of policy iteration.")] = 3,
     camera: CameraFile = None,
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
-    seed: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Overrides the recipe's seed.")] = None,
     changes: Changes = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -66,7 +66,7 @@ def evaluate(
     model: Annotated[str, typer.Option(help="A hallway model, or the bundled one.")] = "hallway",
     starts: Annotated[int, typer.Option(min=0, max=10**5, help="The model's flights among furniture.")] = 60,
     other_starts: Annotated[int, typer.Option(min=0, help="Flights of each baseline, and without furniture.")] = 12,
-    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 0.2 m, after which a flight has succeeded.")] = 6000,
+    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Steps of 0.2 m that make a successful flight.")] = 6000,
     baselines: Annotated[
         list[str] | None,
         typer.Option("--baseline", help="Only this one: free-space, true-free-space, left-right-straight or straight."),
@@ -80,7 +80,9 @@ def evaluate(
 ) -> None:
     """Fly through unseen hallways until a collision, beside the paper's baselines."""
     from gateseg.core.bundled import locate
-    from gateseg.hallway.scoring.evaluate import Trial, evaluate_hallway
+    from gateseg.hallway.scoring.evaluate import EvalSettings, evaluate_hallway
 
-    trial = Trial(starts, steps, [name.lower() for name in baselines or Trial.baselines], other_starts, seed, workers)
-    show(evaluate_hallway(locate("model", model), trial, rgbd, out, overwrite), as_json, _describe)
+    settings = EvalSettings(
+        starts, steps, [name.lower() for name in baselines or EvalSettings.baselines], other_starts, seed, workers
+    )
+    show(evaluate_hallway(locate("model", model), settings, rgbd, out, overwrite), as_json, _describe)

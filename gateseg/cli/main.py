@@ -44,23 +44,23 @@ def _options(
     pass
 
 
-class _Notices(logging.Handler):
-    """Looks up standard error for each line, since a progress bar replaces it to print above itself."""
+class _StderrHandler(logging.Handler):
+    """Prints to the current `sys.stderr`, which a progress bar replaces so that lines appear above it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(record.getMessage(), file=sys.stderr)
 
 
 def _thread_failed(fault: threading.ExceptHookArgs) -> None:
-    """Leave a full disk to the main thread, which TensorBoard's writer hands the same error."""
+    """Report a thread's exception, except a full disk: TensorBoard's writer raises that in the main thread too."""
     if getattr(fault.exc_value, "errno", None) != errno.ENOSPC:
         threading.__excepthook__(fault)
 
 
 def main(args: list[str] | None = None) -> None:
-    """Run a command. Bad input, and a disk that refuses, exit 2 with one message."""
+    """Run a command. Bad input, and I/O errors, exit 2 with one message."""
     log = logging.getLogger("gateseg")
-    log.handlers, log.propagate = [_Notices()], False
+    log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
     threading.excepthook = _thread_failed
     with exiting_on_signals():

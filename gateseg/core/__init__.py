@@ -1,1 +1,1 @@
-"""Errors, files, images and bundled names."""
+"""Errors, files, settings, output folders, progress and signals."""

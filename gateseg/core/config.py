@@ -28,7 +28,7 @@ _FOLDER_KEYS = ("backgrounds", "inputs", "path", "labels")
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads scalars as people mean them. To YAML 1.1, 045 is 37, 1:30 is 90, and a folder 2024-05-01 is no text."""
+    """A safe loader without YAML 1.1's surprises, where 045 is 37, 1:30 is 90, and a folder 2024-05-01 is a date."""
 
     def fetch_flow_collection_start(self, token: Any) -> None:
         if self.flow_level >= MAX_DEPTH:  # the scanner's time grows with the square of the depth
@@ -53,7 +53,7 @@ for _tag, _constructor in {
 
 
 def _check_nodes(root: yaml.Node, path: Path) -> None:
-    """Refuse what passes the limits before it is built, and a repeated key, which would override the first."""
+    """Enforce the size and depth limits before any object is built, and refuse duplicate keys."""
     level, count = [root], 0
     for _ in range(MAX_DEPTH + 1):
         parents, level = [node for node in level if isinstance(node, yaml.CollectionNode)], []
@@ -90,7 +90,11 @@ def read_yaml(path: Path) -> Any:
         raise too_deep(path) from None
     except InputError:
         raise
-    except (yaml.YAMLError, ValueError, LookupError) as error:  # a control character, or a tag that its value belies
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+    ) as error:  # a control character, or a value that does not fit its tag
         raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0][:100]}.") from None
 
 
@@ -149,19 +153,19 @@ def _apply(tree: dict[str, Any], change: str) -> None:
         value = yaml.load(text, _Loader)
         for section in sections:
             tree = tree.setdefault(section, {})
-        tree[last] = _from_here(value, last)
+        tree[last] = _resolve_paths(value, last)
     except (yaml.YAMLError, AttributeError, TypeError, ValueError):
         equals = ""
     if not equals:
         raise InputError(f"cannot set '{change}'. Write it as section.key=value, with the value in YAML.")
 
 
-def _from_here(value: Any, key: str) -> Any:
-    """Anchor paths to the working folder, where whoever typed them is."""
+def _resolve_paths(value: Any, key: str) -> Any:
+    """Resolve the paths in a command-line value against the working folder, not against the settings file's."""
     if isinstance(value, dict):
-        return {name: _from_here(child, name) for name, child in value.items()}
+        return {name: _resolve_paths(child, name) for name, child in value.items()}
     if isinstance(value, list):
-        return [_from_here(child, key) for child in value]
+        return [_resolve_paths(child, key) for child in value]
     # A folder that happens to be called fpv or random must not turn a name into a path.
     is_path = isinstance(value, str) and (Path(value).is_file() or (key in _FOLDER_KEYS and Path(value).is_dir()))
     return str(Path(value).resolve()) if is_path else value
@@ -173,7 +177,7 @@ def base_folder(info: ValidationInfo) -> Path:
 
 
 def by_name(kind: str, load: Callable[[Path], Any]) -> BeforeValidator:
-    """Let a path or a bundled name stand for a section that has a file of its own."""
+    """Return a validator that accepts a path or a bundled name in place of a section, and loads that file."""
 
     def read(value: Any, info: ValidationInfo) -> Any:
         return load(locate(kind, value, base_folder(info))) if isinstance(value, str | Path) else value
@@ -197,7 +201,7 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
 
 
 def repeated(times: int) -> BeforeValidator:
-    """Let a single number stand for a list of equal ones."""
+    """Return a validator that expands a single number to a tuple of `times` equal ones."""
     return BeforeValidator(lambda value: (value,) * times if isinstance(value, int | float) else value)
 
 
@@ -206,4 +210,4 @@ OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else 
 Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Share = Annotated[float, Field(ge=0, le=1)]
 Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], repeated(2), AfterValidator(_ordered)]
-"""A range to draw from, or one number."""
+"""A range (low, high) to sample from. One number is a range of zero width."""

@@ -7,13 +7,13 @@ from gateseg.core.errors import InputError
 
 
 def not_installed(error: ModuleNotFoundError, extra: str | None = None) -> str:
-    """Say how to get a module that an extra brings, or else one that only the runtime's own install leaves out."""
+    """Return the install advice for a missing module: its extra, or else the full install instead of the runtime's."""
     target = f"'.[{extra}]'" if extra else "."
     return f"this needs {error.name}. In the gateseg folder, run: pip install {target}"
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import a module that an extra brings, or say how to install it."""
+    """Import a module of an optional extra, or say how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Reading users' files with clear errors, and writing ours whole or not at all."""
+"""Reading users' files with clear errors, and writing results atomically."""
 
 import errno
 import hashlib
@@ -19,7 +19,7 @@ MAX_TEXT_BYTES = 256 * 2**20
 MAX_DEPTH = 100  # of lists and mappings in JSON and YAML
 
 write_hooks: list[Callable[[Path, Path], None]] = []
-"""`atomic` calls each with a file's path and the path of its new content, just before the one replaces the other."""
+"""`atomic` calls each with a file's path and the path of its new content, just before the rename."""
 
 
 def require_file(path: Path) -> Path:
@@ -71,7 +71,7 @@ def read_json(path: Path) -> Any:
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """List a tree's files with these suffixes, in any letter case, in counting order (2 before 10).
+    """List a tree's files with these suffixes, in any letter case, in natural order (2 before 10).
 
     Hidden files and folders are left out: macOS leaves a `._x.jpg`, which is no image, beside each `x.jpg`.
     """
@@ -99,7 +99,7 @@ def checksum(path: Path) -> str:
 
 
 def crc32(path: Path) -> int:
-    """Return a file's CRC-32, which is quicker and tells any accidental change."""
+    """Return a file's CRC-32, which is quicker than SHA-256 and enough to detect accidental changes."""
     value = 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(2**18):
@@ -109,9 +109,9 @@ def crc32(path: Path) -> int:
 
 @contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
-    """Yield a hidden path to write to, which takes the place of `path` only once it is whole.
+    """Yield a hidden temporary path to write to, which is renamed to `path` on success.
 
-    `durable` also waits for the disk, so that the file survives a power cut, and clears what a killed run left of it.
+    `durable` also calls fsync, so that the file survives a power cut, and deletes its temporary files of killed runs.
     """
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
@@ -131,12 +131,12 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
             raise DiskFullError(error.errno, error.strerror, re.sub(r"\.partial-\d+-", "", str(path))) from None
         raise
     finally:
-        with suppress(OSError):  # the first error is the one to tell
+        with suppress(OSError):  # do not hide the original error
             partial.unlink()
 
 
 def partial_files(folder: Path) -> list[Path]:
-    """List what killed runs left unfinished in a folder."""
+    """List the temporary files that killed runs left in a folder."""
     return [path for path in folder.glob(".partial-*") if re.match(r"\.partial-\d+-", path.name)]
 
 

@@ -40,7 +40,10 @@ def _source_digest(file: Path) -> str:
 
 
 class _Cache(FunctionCache):
-    """numba's own cache watches only the kernel's file, and serves stale code once a helper in another changes."""
+    """A cache keyed on the source of every imported module too.
+
+    numba's own watches only the kernel's file, and serves stale code once a helper in another changes.
+    """
 
     def __init__(self, function: Compiled) -> None:
         super().__init__(function)
@@ -59,11 +62,11 @@ class _Cache(FunctionCache):
 def kernel(function: Compiled) -> Compiled:
     """Compile a function, and keep the result on disk if any folder for that is writable. It releases the GIL."""
     dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is
+    with suppress(RuntimeError):  # numba found no writable cache folder
         dispatcher._cache = _Cache(function)
     return dispatcher
 
 
 def inlined(function: Compiled) -> Compiled:
-    """Compile a small helper of kernels, to be merged into each caller."""
+    """Compile a small helper that is inlined into each kernel that calls it."""
     return njit(forceinline=True, **_OPTIONS)(function)

@@ -1,6 +1,7 @@
 """Output folders. One command writes to a folder at a time, and it replaces only files that gateseg wrote there.
 
-A hidden list in the folder has each such file's checksum, so a result that its user has edited is theirs too.
+A hidden record in the folder lists each such file with its checksum. A result that no longer matches has been edited
+by the user, and is never replaced.
 """
 
 import json
@@ -44,7 +45,7 @@ class OutputFolder:
                     self._entries.setdefault(entry.file, []).append(entry)
 
     def claim(self, names: Iterable[str], overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> None:
-        """Refuse unless these files and subfolders may be written, and no input lies among them.
+        """Reserve these files and subfolders for results. Refuse if one holds an input, or a file of the user's.
 
         Earlier results need `overwrite`, unless they are what an unfinished run of this same command left.
         """
@@ -101,7 +102,7 @@ class OutputFolder:
         return next((entry for entry in reversed(self._entries[file]) if entry.crc32 == checksum), None)
 
     def _record(self, path: Path, content: Path) -> None:
-        """Record a file before it takes its place, so that a killed run leaves none unrecorded."""
+        """Record a file before it is renamed into place, so that a killed run leaves none unrecorded."""
         file = str(path.absolute()).removeprefix(self._prefix).replace(os.sep, "/")
         if file.partition("/")[0] in self._claimed:
             entry = _Entry(file, crc32(content), self._job)
@@ -173,7 +174,7 @@ def locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def output_folder(path: Path, *job: object) -> Iterator[OutputFolder]:
     """Lock a folder for a command's results. `job` names the command, and its input if that tells two runs apart."""
-    if (key := path.resolve()) in _open:  # one step of a command that holds it already
+    if (key := path.resolve()) in _open:  # a nested call, in a command that holds the lock already
         yield _open[key]
         return
     with locked(path):

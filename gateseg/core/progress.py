@@ -22,7 +22,7 @@ class _Rate(ProgressColumn):
 
 
 class _Bars(Progress):
-    """Bars that also tell a log file, such as a batch job's, how the work is going."""
+    """Progress bars that log a line now and then when there is no terminal, as in a batch job."""
 
     _logged = 0.0
 

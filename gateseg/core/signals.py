@@ -50,7 +50,7 @@ def stop_event(numbers: Iterable[int]) -> Iterator[threading.Event]:
 
 @contextmanager
 def deferred() -> Iterator[list[int]]:
-    """Hold termination signals back, listing those that come, and deliver the first at the end."""
+    """Defer termination signals. Yield the list of those received, and raise the first again at the end."""
     pending: list[int] = []
     try:
         with handling(termination_signals(), lambda number, _: pending.append(number)):
@@ -76,7 +76,7 @@ def exiting_on_signals() -> Iterator[None]:
         with handling(termination_signals(), interrupt):
             yield
     finally:
-        if _received:  # whatever a library has made of the interruption
+        if _received:  # even if a library has swallowed or replaced the KeyboardInterrupt
             advice = " Run the same command again to go on." if raised else ""
             print(f"Stopped by {signal.Signals(_received[0]).name}.{advice}", file=sys.stderr)
             sys.exit(128 + _received[0])

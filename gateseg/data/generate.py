@@ -33,10 +33,10 @@ from gateseg.data.store import (
 from gateseg.data.workers import RESUME, open_workers
 from gateseg.io.images import load_image
 
-RECORD_SECONDS = 10  # between saves of the manifest, which grows with the dataset
+MANIFEST_SAVE_SECONDS = 10  # the manifest grows with the dataset, so it is not saved after every shard
 
 
-class Task(NamedTuple):
+class ShardTask(NamedTuple):
     """A shard to make."""
 
     path: Path
@@ -56,7 +56,7 @@ def generate(
 ) -> Dataset:
     """Make a recipe's dataset, or the part of it that is still missing. `scheduler` is a Dask cluster's address.
 
-    After `deadline` (on `time.monotonic`) no shard is begun but a source's first; the dataset is then whole, but
+    After `deadline` (on `time.monotonic`) only each source's first shard is begun; the dataset is then usable, but
     smaller. Without `extend`, such a dataset stays as it is, except that damaged shards are made again.
     `costs` is filled with the CPU seconds that this run spent on each source's shards.
     """
@@ -65,16 +65,18 @@ def generate(
     manifest, tasks = _plan(recipe, out.resolve())
     with locked(out):
         earlier = _earlier_run(out, manifest, tasks, overwrite)
-        _fill(out, manifest, tasks, earlier, workers, scheduler, deadline, extend, {} if costs is None else costs)
+        _make_missing(
+            out, manifest, tasks, earlier, workers, scheduler, deadline, extend, {} if costs is None else costs
+        )
     if manifest.skipped:
         log.warning("Skipped %d unreadable inputs:\n%s", len(manifest.skipped), "\n".join(manifest.skipped[:20]))
     return Dataset(out)
 
 
-def _fill(
+def _make_missing(
     out: Path,
     manifest: Manifest,
-    tasks: list[Task],
+    tasks: list[ShardTask],
     earlier: Manifest | None,
     workers: int | None,
     scheduler: str | None,
@@ -87,7 +89,7 @@ def _fill(
     if kept:
         listed = {shard.file for shard in kept}
         tasks, deadline = [task for task in tasks if task.path.name in listed], None
-    done = _sound_shards(tasks, earlier) if earlier else {}
+    done = _intact_shards(tasks, earlier) if earlier else {}
     pending = [task for task in tasks if task.path.name not in done]
     totals: Counter[str] = Counter()
     for task in tasks:
@@ -101,10 +103,10 @@ def _fill(
     try:
         if pending:
             with open_workers(workers, len(pending), scheduler) as run:
-                # Only now, so that a wrong address costs nobody their dataset
+                # Only once the workers are up, so that a wrong scheduler address deletes nothing.
                 remove([*partial_files(out), *([] if earlier else dataset_files(out))])
                 record(complete=False)
-                shards = _billed(run(_calls(pending, deadline)), costs)
+                shards = _count_cpu_seconds(run(_calls(pending, deadline)), costs)
                 _make_all(out, totals, done, shards, partial(record, complete=False))
         record(complete=True)
     except OSError as error:
@@ -124,22 +126,22 @@ def _make_all(
             for shard in shards:
                 done[shard.file] = shard
                 finish(shard)
-                if time.monotonic() - recorded > RECORD_SECONDS:
+                if time.monotonic() - recorded > MANIFEST_SAVE_SECONDS:
                     record()
                     recorded = time.monotonic()
     except BaseException:
-        with suppress(OSError):  # the first error is the one to tell
+        with suppress(OSError):  # do not hide the original error
             record()
         raise
 
 
-def _calls(tasks: list[Task], deadline: float | None) -> Iterator[Callable[[], tuple[Shard, float]]]:
+def _calls(tasks: list[ShardTask], deadline: float | None) -> Iterator[Callable[[], tuple[Shard, float]]]:
     for task in tasks:
         if deadline is None or time.monotonic() <= deadline or task.path.name == shard_name(task.source, 0):
             yield partial(_make_shard, *task)
 
 
-def _billed(results: Iterator[tuple[Shard, float]], costs: dict[str, float]) -> Iterator[Shard]:
+def _count_cpu_seconds(results: Iterator[tuple[Shard, float]], costs: dict[str, float]) -> Iterator[Shard]:
     for shard, seconds in results:
         costs[shard.source] = costs.get(shard.source, 0) + seconds
         yield shard
@@ -171,13 +173,13 @@ def _check_supplied(sources: dict[str, SourceSettings]) -> None:
         )
 
 
-def _plan(recipe: Recipe, out: Path) -> tuple[Manifest, list[Task]]:
-    """Check every input, and list the shards so that any start of the list has the sources in proportion."""
+def _plan(recipe: Recipe, out: Path) -> tuple[Manifest, list[ShardTask]]:
+    """Check every input, and interleave the shards so that any prefix of the list has the sources in proportion."""
     sources = {name: source for name, source in recipe.sources.items() if source.count}
     if not sources:
         raise InputError("every source in the recipe has a count of 0. Give one a count.")
     _check_supplied(sources)
-    inputs, tasks, faults = {}, [], {}
+    inputs, tasks, errors = {}, [], {}
     for picture in (path for gate in recipe.gates for path in (gate.front, gate.back) if path):
         load_image(picture)
         inputs[str(picture)] = checksum(picture)
@@ -187,32 +189,32 @@ def _plan(recipe: Recipe, out: Path) -> tuple[Manifest, list[Task]]:
             if not jobs:
                 raise InputError(f"the source '{name}' has no samples to give. Check its inputs.")
         except InputError as error:
-            faults[name] = error
+            errors[name] = error
             continue
         inputs |= fingerprints
-        tasks += [(i / len(jobs), Task(out / shard_name(name, i), name, job)) for i, job in enumerate(jobs)]
-    if len(faults) > 1:
-        lines = "".join(f"\n  {name}: {error}" for name, error in faults.items())
-        raise InputError(f"{len(faults)} sources cannot be made:{lines}")
-    if faults:
-        raise faults.popitem()[1]
+        tasks += [(i / len(jobs), ShardTask(out / shard_name(name, i), name, job)) for i, job in enumerate(jobs)]
+    if len(errors) > 1:
+        lines = "".join(f"\n  {name}: {error}" for name, error in errors.items())
+        raise InputError(f"{len(errors)} sources cannot be made:{lines}")
+    if errors:
+        raise errors.popitem()[1]
     entries = {name: Source(real=source.real, weight=source.weight) for name, source in sources.items()}
     manifest = Manifest(task=recipe.task, recipe=recipe.model_dump(mode="json"), inputs=inputs, sources=entries)
     return manifest, [task for _, task in sorted(tasks, key=lambda pair: pair[0])]
 
 
-def _leaves(tree: Any, key: str = "") -> dict[str, Any]:
+def _flatten(tree: Any, key: str = "") -> dict[str, Any]:
     """Flatten a recipe, to dotted keys."""
     if not isinstance(tree, dict | list):
         return {key[1:]: tree}
     children = tree.items() if isinstance(tree, dict) else enumerate(tree)
-    return {name: leaf for part, child in children for name, leaf in _leaves(child, f"{key}.{part}").items()}
+    return {name: leaf for part, child in children for name, leaf in _flatten(child, f"{key}.{part}").items()}
 
 
-def _shapes_shards(recipe: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings that a recipe's shards depend on. Of a path that is its name, since projects get moved."""
+def _shard_settings(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that a recipe's shards depend on. A path counts by its name, since projects move."""
     sources = {name: section | {"weight": None} for name, section in recipe.get("sources", {}).items()}
-    leaves = _leaves(recipe | {"sources": sources, "train": None})
+    leaves = _flatten(recipe | {"sources": sources, "train": None})
     return {key: Path(leaf).name if _is_path(leaf) else leaf for key, leaf in leaves.items()}
 
 
@@ -220,12 +222,12 @@ def _is_path(leaf: Any) -> bool:
     return isinstance(leaf, str) and Path(leaf).is_absolute()
 
 
-def _earlier_run(out: Path, manifest: Manifest, tasks: list[Task], overwrite: bool) -> Manifest | None:
+def _earlier_run(out: Path, manifest: Manifest, tasks: list[ShardTask], overwrite: bool) -> Manifest | None:
     """Return the manifest of a run to go on with, or None if the dataset in the folder may be replaced."""
     own = {path.name: path for path in dataset_files(out)}
     if overwrite and own:
         read = {
-            Path(name).resolve() for name in (*manifest.inputs, *filter(_is_path, _leaves(manifest.recipe).values()))
+            Path(name).resolve() for name in (*manifest.inputs, *filter(_is_path, _flatten(manifest.recipe).values()))
         }
         if read & {out.resolve(), *(path.resolve() for path in own.values())}:
             raise InputError(f"{out} is also an input, which --overwrite would delete. Choose another output folder.")
@@ -239,10 +241,14 @@ def _earlier_run(out: Path, manifest: Manifest, tasks: list[Task], overwrite: bo
             raise already_exists(next(iter(own.values())))
         return None
     earlier = Manifest.load(out)
-    old, new = _shapes_shards(earlier.recipe), _shapes_shards(manifest.recipe)
+    old, new = _shard_settings(earlier.recipe), _shard_settings(manifest.recipe)
     changes = [f"the recipe's '{key}'" for key in new | old if old.get(key) != new.get(key)]
     inputs = zip_longest(manifest.inputs.items(), earlier.inputs.items(), fillvalue=("", ""))
-    changes += [name or old_name for (name, mark), (old_name, old_mark) in inputs if mark != old_mark]
+    changes += [
+        name or old_name
+        for (name, fingerprint), (old_name, old_fingerprint) in inputs
+        if fingerprint != old_fingerprint
+    ]
     if changes:
         raise InputError(
             f"{out} holds a dataset made from something else: {changes[0]} has changed. "
@@ -251,10 +257,10 @@ def _earlier_run(out: Path, manifest: Manifest, tasks: list[Task], overwrite: bo
     return earlier
 
 
-def _sound_shards(tasks: list[Task], earlier: Manifest) -> dict[str, Shard]:
+def _intact_shards(tasks: list[ShardTask], earlier: Manifest) -> dict[str, Shard]:
     """Return the shards that need not be made again, and delete the damaged ones.
 
-    One that was finished too late to be recorded counts if it reads, since a shard appears whole or not at all.
+    A shard that the manifest does not list yet is kept if it can be read, since shards are written atomically.
     """
     recorded, done = {shard.file: shard.sha256 for shard in earlier.shards}, {}
     for path, source, _ in tasks:

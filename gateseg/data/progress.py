@@ -1,4 +1,4 @@
-"""Progress through each source. Workers leave their counts in the dataset's folder, which every machine can see."""
+"""Progress bars for each source. Workers write their counts to files in the dataset's folder, which all can see."""
 
 import threading
 import time
@@ -16,12 +16,12 @@ SECONDS = 1.0  # between reports
 
 
 def counted(samples: Iterable[Sample], shard: Path) -> Iterator[Sample]:
-    """Pass a shard's samples on, reporting how many there have been."""
-    note, reported = shard.with_name(PREFIX + shard.name), time.monotonic()
+    """Yield a shard's samples, writing their running count to a file beside it."""
+    count_file, reported = shard.with_name(PREFIX + shard.name), time.monotonic()
     for count, sample in enumerate(samples, 1):
         yield sample
         if time.monotonic() - reported > SECONDS:
-            note.write_text(str(count))
+            count_file.write_text(str(count))
             reported = time.monotonic()
 
 
@@ -38,9 +38,9 @@ def tally(out: Path, totals: dict[str, int], done: Iterable[Shard]) -> Iterator[
     def refresh() -> None:
         with lock:
             counts = finished.copy()
-            for note in out.glob(f"{PREFIX}*"):
+            for count_file in out.glob(f"{PREFIX}*"):
                 with suppress(OSError, ValueError):  # it is being rewritten
-                    counts[note.name.removeprefix(PREFIX).rpartition("-")[0]] += int(note.read_text())
+                    counts[count_file.name.removeprefix(PREFIX).rpartition("-")[0]] += int(count_file.read_text())
             gained = counts - shown  # never backwards, which would inflate the rate
             shown.update(gained)
             for name, task in tasks.items():

@@ -1,4 +1,4 @@
-"""Recipes: which gates, seen by which camera, in what data, to train which network."""
+"""Recipes: the camera, the gates and the sources of a dataset, and the network to train on it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ _InputSide = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
 
 
 class Training(Settings):
-    """The `train` section. What is left out suits the network: see `gateseg.training.presets`."""
+    """The `train` section. Defaults depend on the network: see `gateseg.training.presets`."""
 
     network: str = "compact"
     """`compact`, `swinv2-b`, `vgg16-dilated`, or the name of a timm encoder."""
@@ -36,7 +36,7 @@ class Training(Settings):
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
     accumulate: PositiveInt | None = None
-    """Batches that make one step."""
+    """Batches of gradient accumulation in each optimiser step."""
     gradient_clip: PositiveFloat | None = None
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
@@ -58,7 +58,7 @@ class Recipe(Settings):
     camera: CameraReference | None = None
     """Without one, each frame has a random lens."""
     size: Annotated[tuple[_Side, _Side], repeated(2)] = (256, 256)
-    """Of the stored pictures."""
+    """Width and height of the stored images."""
     seed: int = 0
     sources: Annotated[dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], Any], Field(min_length=1)]
     """Each is a `SourceSettings`, of the kind that its name or its `kind` says."""

@@ -19,8 +19,8 @@ class Sample:
     """The scene or recording that it is from. Training and validation never share one."""
     name: str = ""
     valid: np.ndarray | None = None
-    """Which pixels the labels hold for, (H, W) bool. None means all."""
+    """The pixels on which the labels are valid, (H, W) bool. None means all."""
     target: np.ndarray | None = None
-    """A raster to learn in place of the edges, (h, w) uint8 over the whole frame."""
+    """A dense training target in place of the edges, (h, w) uint8 over the whole frame."""
     jpeg: bytes | None = None
     """What to store for `image`, if it came from a JPEG and is unchanged."""

@@ -19,12 +19,12 @@ from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate
 
 MAX_COUNT = 100_000_000
-MAX_SHUTTER = 0.05  # seconds
+MAX_SHUTTER_SECONDS = 0.05
 
 
 def _in_seconds(span: tuple[float, float]) -> tuple[float, float]:
-    if span[1] > MAX_SHUTTER:
-        raise ValueError(f"at most {MAX_SHUTTER}. It is in seconds, so 10 ms is 0.01")
+    if span[1] > MAX_SHUTTER_SECONDS:
+        raise ValueError(f"at most {MAX_SHUTTER_SECONDS}. It is in seconds, so 10 ms is 0.01")
     return span
 
 
@@ -66,7 +66,7 @@ class SourceSettings(Settings):
     """Its name among its task's `sources`."""
     count: Annotated[int, Field(ge=0, le=MAX_COUNT)]
     weight: Annotated[float, Field(gt=0)] = 1.0
-    """How often each of its samples is trained on, relative to the usual 1."""
+    """The sampling weight of each of its samples in training."""
     needs: dict[str, str] = Field(default_factory=dict, exclude=True)
     """Keys of this section that the recipe's user must fill in, each with a few words on what it takes."""
 
@@ -76,14 +76,14 @@ class SourceSettings(Settings):
 
 
 def shard_counts(count: int, most: int = SHARD_SAMPLES) -> Iterator[int]:
-    """Cut a count into shards."""
+    """Split a count of samples into shard sizes."""
     return (min(most, count - start) for start in range(0, count, most))
 
 
 def fingerprint(files: Sequence[Path]) -> str:
     """Return a digest that changes when any of these files does.
 
-    Up to 64 MB is told by content. Beyond that it is told by size and time, so that ImageNet is not read through.
+    The first 64 MB of files are hashed by content, and the rest by size and time, so that ImageNet is not read whole.
     """
     digest, budget = hashlib.sha256(), 64 * 2**20
     for path in files:

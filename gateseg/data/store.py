@@ -66,7 +66,7 @@ class Source(BaseModel):
     real: bool
     """Whether a camera took its pictures."""
     weight: float = 1.0
-    """How often each of its samples is trained on, relative to the usual 1."""
+    """The sampling weight of each of its samples in training."""
 
 
 class Manifest(BaseModel):
@@ -105,7 +105,7 @@ class Manifest(BaseModel):
 
     @property
     def digest(self) -> str:
-        """Identifies the samples."""
+        """A hash of every shard, which identifies the dataset."""
         return hashlib.sha256("".join(shard.sha256 for shard in self.shards).encode()).hexdigest()
 
     @property
@@ -125,7 +125,7 @@ def _text(name: str) -> str:
 
 
 def write_shard(path: Path, source: str, samples: Iterable[Sample], skipped: list[str] | None = None) -> Shard:
-    """Write a shard atomically. `skipped` is read once `samples` is spent, so that making them can fill it."""
+    """Write a shard atomically. `skipped` is read after `samples` is exhausted, so their generator can fill it."""
     rows, size = [], 0
     for sample in samples:
         labels = sample.labels or Labels()

@@ -20,7 +20,7 @@ from gateseg.core.extras import require
 from gateseg.core.progress import log
 
 CLUSTER_QUEUE = 2000  # calls that a scheduler holds at a time: enough for workers that join late
-UNWIND_SECONDS = 5
+EXIT_GRACE_SECONDS = 5  # for an orphaned worker to clean up
 RESUME = "The finished shards are kept: run the same command again to go on."
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ def _start_worker() -> None:
     def follow_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(UNWIND_SECONDS)
+        time.sleep(EXIT_GRACE_SECONDS)
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()

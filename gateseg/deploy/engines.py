@@ -43,7 +43,7 @@ class Builder:
                 )
 
     def build(self, model: Path, info: ModelInfo, path: Path, converted: bytes | None = None) -> dict[str, Any]:
-        """Write the engine of a model, or of its `converted` form, in `info`'s precision. Return what it is like."""
+        """Write the engine of a model, or of its `converted` form, in `info`'s precision. Return a summary."""
         trt, log = self.trt, logger(self.trt)
         log.errors.clear()
         builder = start(trt.Builder, log)
@@ -85,7 +85,7 @@ class Builder:
             "compute_capability": self.compute_capability,
             "precision": precision,
             "attention_blocks": attention,
-            # A TensorRT that does not list its kernels has not thereby fused none.
+            # None, not 0, if this TensorRT does not list its kernels.
             "fused_attention_blocks": sum("mha" in name.lower() for name in kernels) if kernels else None,
             "kernels": len(kernels) or None,
             "plan_bytes": plan.nbytes,

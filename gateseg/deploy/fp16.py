@@ -1,7 +1,7 @@
 """From an fp32 ONNX model to an fp16 one, without torch.
 
-ONNX Runtime's converter narrows every tensor, even between two nodes that it is told to leave. That turns the floor
-under a norm into 0, and a padded SwinV2 window into NaN.
+ONNX Runtime's converter casts every tensor, even between two nodes that it is told to leave. That turns the epsilon
+of a norm into 0, and a padded SwinV2 window into NaN.
 """
 
 from dataclasses import replace
@@ -18,13 +18,13 @@ from gateseg.deploy.frames import frames_for, largest_difference, peak_confidenc
 from gateseg.deploy.onnx_file import TOLERANCES, to_file
 from gateseg.inference.model_info import INPUT, ModelInfo
 
-_PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
-_FOLLOWERS = {
+_MATMUL_OPS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
+_FP16_SAFE_OPS = {
     *("Add", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Erf", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish"),
     *("Softmax", "MaxPool", "Resize", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Split", "Gather"),
     *("Concat", "Pad", "DepthToSpace"),
 }
-"""These stay in fp16 after a product. Any other node, such as a norm or a sum over an axis, is left in fp32."""
+"""These stay in fp16 if their inputs are. Any other node, such as a norm or a sum over an axis, is left in fp32."""
 
 
 def convert(
@@ -35,9 +35,9 @@ def convert(
     frames, model = frames_for(info, data), onnx.load_from_string(source.read_bytes())
     expected = _run(model, frames)
     model = onnx.shape_inference.infer_shapes(model)
-    half = _Narrowing(model, emulate=False).model
+    half = _Fp16Converter(model, emulate=False).model
     # ONNX Runtime does most of fp16 in fp32 on a CPU, which would hide an overflow.
-    outputs = _run(half, frames) + _run(_Narrowing(model, emulate=True).model, frames)
+    outputs = _run(half, frames) + _run(_Fp16Converter(model, emulate=True).model, frames)
     difference = largest_difference(outputs, expected * 2)
     tolerance = TOLERANCES["fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:
@@ -58,7 +58,7 @@ def _run(model: ModelProto, frames: list[np.ndarray]) -> list[dict[str, np.ndarr
     return [dict(zip(names, session.run(names, {INPUT: frame[None]}), strict=True)) for frame in frames]
 
 
-class _Narrowing:
+class _Fp16Converter:
     """Makes the fp16 `model`. To `emulate` it, its fp16 nodes work in fp32, and every value of theirs is rounded."""
 
     def __init__(self, source: ModelProto, emulate: bool) -> None:
@@ -71,13 +71,13 @@ class _Narrowing:
         self.nodes: list[NodeProto] = []
         self.halves: dict[str, str] = {}
         """The name of each tensor's fp16 form, if it has one yet."""
-        self.narrow: set[str] = set()
+        self.in_fp16: set[str] = set()
         """The tensors that fp16 nodes make."""
-        self.widened: set[str] = set()
+        self.cast_back: set[str] = set()
         for node in graph.node:
             self._add(node)
         for name in self.outputs:
-            self._widen(name)
+            self._cast_to_fp32(name)
         used = {name for node in self.nodes for name in node.input}
         weights = [tensor for name, tensor in self.constants.items() if name in used]
         self.model = helper.make_model(
@@ -90,12 +90,12 @@ class _Narrowing:
     def _operands(self, node: NodeProto) -> list[str]:
         return [name for name in node.input[: 1 if node.op_type == "Resize" else None] if name in self.floats]
 
-    def _narrows(self, node: NodeProto) -> bool:
+    def _runs_in_fp16(self, node: NodeProto) -> bool:
         operands = self._operands(node)
         variables = [name for name in operands if name not in self.constants]
-        if node.op_type in _PRODUCTS:
+        if node.op_type in _MATMUL_OPS:
             return bool(operands)
-        if node.op_type not in _FOLLOWERS or not variables or not self.narrow.issuperset(variables):
+        if node.op_type not in _FP16_SAFE_OPS or not variables or not self.in_fp16.issuperset(variables):
             return False
         squares = node.op_type == "Mul" and node.input[0] == node.input[1]
         divides = node.op_type == "Div" and node.input[1] not in self.constants
@@ -108,9 +108,9 @@ class _Narrowing:
     def _add(self, original: NodeProto) -> None:
         node = NodeProto()
         node.CopyFrom(original)
-        if not self._narrows(node):
+        if not self._runs_in_fp16(node):
             for name in node.input:
-                self._widen(name)
+                self._cast_to_fp32(name)
             self.nodes.append(node)
             return
         operands = self._operands(node)
@@ -119,11 +119,11 @@ class _Narrowing:
         self.nodes.append(node)
         for name, raw in zip(original.output, node.output, strict=True):
             self.halves[name] = self._round(raw) if self.emulate else raw
-            self.narrow.add(name)
+            self.in_fp16.add(name)
 
     def _half(self, name: str) -> str:
         if name not in self.halves and name in self.constants:
-            with np.errstate(over="ignore"):  # the comparison tells of it
+            with np.errstate(over="ignore"):  # the comparison with fp32 reports it
                 values = numpy_helper.to_array(self.constants[name]).astype(np.float16)
             self.halves[name] = half = f"{name}/fp16"
             self.constants[half] = numpy_helper.from_array(values.astype(np.float32) if self.emulate else values, half)
@@ -135,9 +135,9 @@ class _Narrowing:
         half = self._cast(name, f"{name}/fp16", TensorProto.FLOAT16)
         return self._cast(half, f"{name}/rounded", TensorProto.FLOAT) if self.emulate else half
 
-    def _widen(self, name: str) -> None:
-        if name in self.narrow and name not in self.widened:
-            self.widened.add(self._cast(self.halves[name], name, TensorProto.FLOAT))
+    def _cast_to_fp32(self, name: str) -> None:
+        if name in self.in_fp16 and name not in self.cast_back:
+            self.cast_back.add(self._cast(self.halves[name], name, TensorProto.FLOAT))
 
     def _cast(self, name: str, result: str, kind: int) -> str:
         self.nodes.append(helper.make_node("Cast", [name], [result], f"cast/{result}", to=kind))

@@ -1,4 +1,4 @@
-"""Comparing two forms of a model: the frames, and the measure."""
+"""Comparing two forms of a model: the test frames, and the largest difference of their outputs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from gateseg.tasks import get_task
 
 FRAMES = 8
 
-Outputs = Sequence[dict[str, np.ndarray]]
+FrameOutputs = Sequence[dict[str, np.ndarray]]
 """A model's outputs for each frame, by name."""
 
 
@@ -36,13 +36,13 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
     return [resize(sample.image, (info.width, info.height)) for sample in samples]
 
 
-def largest_difference(these: Outputs, those: Outputs) -> float:
+def largest_difference(these: FrameOutputs, those: FrameOutputs) -> float:
     """Return how far two forms of a model are apart, in any output. It is NaN if one is."""
     pairs = zip(these, those, strict=True)
     return float(np.max([np.abs(one[name] - other[name]).max() for one, other in pairs for name in other]))
 
 
-def peak_confidence(model: Path, outputs: Outputs) -> float:
+def peak_confidence(model: Path, outputs: FrameOutputs) -> float:
     """Return the highest value of a model's masks, and warn if it is too low for a comparison to mean much."""
     peak = max(float(frame[OUTPUT].max()) for frame in outputs)
     if peak < 0.5:

@@ -58,8 +58,8 @@ class _Selected(nn.Module):
         return tuple(outputs[name] for name in self.names)
 
 
-class _Narrowed(nn.Module):
-    """An encoder that is handed fp32, so that the normalisation before it stays exact."""
+class _CastInput(nn.Module):
+    """Casts an encoder's input to its precision, so that the normalisation before it stays in fp32."""
 
     def __init__(self, encoder: nn.Module, dtype: torch.dtype) -> None:
         super().__init__()
@@ -76,7 +76,7 @@ def for_speed(network: Network, precision: str) -> Deployed:
     if type(encoder) is CompactEncoder and precision == "fp32":  # fp16 would round the smallest weights away
         return _Folded(fast).eval().requires_grad_(False)
     swin = isinstance(encoder, TimmEncoder) and is_swin(encoder.name)
-    fast.encoder = _Narrowed(FastSwin(encoder, dtype) if swin else encoder.to(dtype), dtype)
+    fast.encoder = _CastInput(FastSwin(encoder, dtype) if swin else encoder.to(dtype), dtype)
     fast.decoder.to(dtype)
     return Deployed(fast).eval().requires_grad_(False)
 

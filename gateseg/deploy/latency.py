@@ -19,7 +19,7 @@ def percentiles(seconds: np.ndarray) -> dict[str, float]:
     return {f"p{rank}_ms": round(float(np.percentile(seconds, rank)) * 1e3, 3) for rank in (50, 99)}
 
 
-class Subject(Protocol):
+class Pipeline(Protocol):
     """What can be timed. It may also have a `frame_size`, and a `policy`."""
 
     model: LoadedModel
@@ -28,21 +28,21 @@ class Subject(Protocol):
         """Return the steps from a frame to the result, each of which takes the last one's."""
 
 
-def noise_frames(subject: Subject) -> np.ndarray:
-    """Return frames of noise, 1280 wide and 720 high unless the subject's camera has another shape.
+def noise_frames(pipeline: Pipeline) -> np.ndarray:
+    """Return frames of noise, 1280 wide and 720 high unless the pipeline's camera has another shape.
 
     There are several, so that each comes from memory as a camera's does, and not from the processor's nearest cache.
     """
-    width, height = getattr(subject, "frame_size", FRAME_SIZE)
+    width, height = getattr(pipeline, "frame_size", FRAME_SIZE)
     shape = 8, round(FRAME_SIZE[0] * height / width), FRAME_SIZE[0], 3
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
 
 def measure_latency(
-    subject: Subject, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20
+    pipeline: Pipeline, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20
 ) -> dict[str, Any]:
     """Time each stage over this many frames, or as many as fit in `seconds`. The budget is for the total's p99."""
-    model, stages, pictures = subject.model, subject.stages(), noise_frames(subject)
+    model, stages, pictures = pipeline.model, pipeline.stages(), noise_frames(pipeline)
 
     def run(count: int, limit: float) -> np.ndarray:
         stamps: list[list[float]] = []
@@ -66,7 +66,7 @@ def measure_latency(
         "precision": info.precision,
         "backend": backend.name,
         "device": backend.device,
-        "policy": policy.path.name if (policy := getattr(subject, "policy", None)) else None,
+        "policy": policy.path.name if (policy := getattr(pipeline, "policy", None)) else None,
         "frame_size": list(size_of(pictures[0])),
         "frames": len(times),
         "stages": dict(zip(stages, map(percentiles, times.T), strict=True)) | {"total": total},

@@ -11,16 +11,16 @@ TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
 
 def to_file(model: Any, metadata: str) -> bytes:
     """Return a `ModelProto` as a file with its checksum, with our metadata and no other."""
-    _clear_notes(model)
+    _clear_metadata(model)
     model.metadata_props.add(key=METADATA_KEY, value=metadata)
     return with_checksum(model.SerializeToString())
 
 
-def _clear_notes(message: Any) -> None:
+def _clear_metadata(message: Any) -> None:
     """Exporters leave stack traces, which name the user's folders, in nodes, subgraphs and functions alike."""
     for field, value in message.ListFields():
         if field.name in ("doc_string", "metadata_props"):
             message.ClearField(field.name)
         elif field.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
-                _clear_notes(part)
+                _clear_metadata(part)

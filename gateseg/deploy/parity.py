@@ -9,7 +9,7 @@ from gateseg.deploy.frames import frames_for, largest_difference, peak_confidenc
 from gateseg.inference.engine_file import Engine, is_engine
 from gateseg.inference.model import LoadedModel, model_for
 
-TOLERANCES = {"fp32": 0.002, "fp16": 0.02}  # twice export's, since each of the two may be that far from the network
+PARITY_TOLERANCES = {"fp32": 0.002, "fp16": 0.02}  # twice export's, since both models may differ from the network
 
 
 def find_reference(engine: Path, given: Path | None = None) -> Path:
@@ -27,7 +27,7 @@ def find_reference(engine: Path, given: Path | None = None) -> Path:
 def check_parity(
     model: LoadedModel, reference: Path | None = None, tolerance: float | None = None
 ) -> dict[str, Any] | None:
-    """Compare a model's every output with an ONNX model's, on rendered frames. Only an engine is checked unasked."""
+    """Compare a model's every output with an ONNX model's, on rendered frames. An engine needs no `reference`."""
     if is_engine(model.path):
         reference = find_reference(model.path, reference)
     if reference is None:
@@ -39,7 +39,7 @@ def check_parity(
     wanted = [expected.backend.run_all(image) for image in images]
     difference = largest_difference([model.backend.run_all(image) for image in images], wanted)
     exact = model.info.precision == expected.info.precision == "fp32"
-    tolerance = TOLERANCES["fp32" if exact else "fp16"] if tolerance is None else tolerance
+    tolerance = PARITY_TOLERANCES["fp32" if exact else "fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:
         fix = "Build it again" if exact else "Export it again with --precision fp32"
         raise InputError(

@@ -41,7 +41,7 @@ class Target(Settings):
 
 @contextmanager
 def _same_or_new(folder: OutputFolder, model: Path, overwrite: bool) -> Iterator[Path]:
-    """Write a model. The very same file is no obstacle: an export that was stopped in the engine's build leaves it."""
+    """Write a model. An identical file needs no --overwrite: an export that was stopped while building leaves one."""
     with atomic(model) as partial:
         yield partial
         if not (model.is_file() and filecmp.cmp(model, partial, shallow=False)):
@@ -80,7 +80,7 @@ def _export(
     in_place = from_onnx and model.exists() and model.samefile(source)
     folder.claim([engine.name] if profile.compute_capability else [model.name] * (not in_place), overwrite)
     builder = None
-    if profile.compute_capability:  # first, so that a missing TensorRT is told before the slow part
+    if profile.compute_capability:  # first, so that a missing TensorRT is reported before the slow part
         builder = Builder(profile.compute_capability, profile.library and profile.library.replace("-", "_"))
 
     difference = converted = None

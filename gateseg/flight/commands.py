@@ -1,4 +1,4 @@
-"""What a flight controller can be asked for."""
+"""The setpoints that a link sends to a flight controller."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Command:
-    """What the flight controller is asked for."""
+    """A setpoint of collective thrust and body rates."""
 
     thrust: float
     """Collective thrust over the drone's mass, in m/s². A hover takes 9.81."""
@@ -17,7 +17,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Velocity:
-    """What the autopilot is asked for, in axes that turn with the drone's heading and stay level."""
+    """A setpoint of velocity and yaw rate, in axes that turn with the drone's heading and stay level."""
 
     velocity: np.ndarray
     """(3,), in m/s: forward, left and up."""

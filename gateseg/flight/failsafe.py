@@ -1,21 +1,19 @@
-"""Who is flying: the one place that decides what a link sends. It reads no clock and never waits."""
+"""The failsafe's state machine, which alone decides what a link sends. It reads no clock and never blocks."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gateseg.flight.commands import Command, Velocity
 from gateseg.flight.links.base import Link
-
-if TYPE_CHECKING:
-    from gateseg.flight.commands import Command, Velocity
 
 READY, FLYING, SAFE = "ready", "flying", "safe"
 PILOT, OPERATOR = "control was taken back", "the operator stopped it"
 GATE_LEVEL, GATE_PIXELS = 128, 16  # a mask shows a gate if it has this many pixels this bright
-FROZEN_SHARE = 0.55  # of the timeout: repeated frames are evidence, and they may have been slow to arrive
+FROZEN_SHARE = 0.55  # of the timeout: frames that repeat for this long are frozen, which leaves time for their latency
 
 
 @dataclass(frozen=True)
@@ -25,36 +23,36 @@ class Limits:
     timeout: float = 0.08
     """For video, masks and commands. It leaves 20 ms of the 100 in which to notice and to send."""
     no_gate: float = 1.0
-    """Infinite where there are no gates."""
+    """With no gate in the mask. It is infinite for a model that finds no gates."""
     still: float = 0.0
-    """How much longer the picture may stay the same, for a drone so slow that it hardly changes."""
+    """Extra time for which the picture may stay the same, for a drone so slow that it hardly changes."""
 
 
 class Sight(NamedTuple):
-    """A mask or a hallway model's maps, and when the frame was taken."""
+    """The model's output for a frame, which is a mask or several maps, and when the frame was taken."""
 
     mask: np.ndarray
     time: float
     changed: float
     """When the picture last moved."""
     seconds: float = 0.0
-    """The detector's."""
+    """How long the model took."""
 
 
 class Step(NamedTuple):
     """One step of the policy."""
 
-    command: "Command | Velocity"
+    command: Command | Velocity
     sight: Sight
     time: float
     first: bool
     """Whether the policy was reset for it."""
     seconds: float = 0.0
-    """The policy's."""
+    """How long the policy took."""
 
 
 class Failsafe:
-    """Goes from ready to flying on the pilot's switch, to safe on any fault, and back only on the operator's word."""
+    """Goes from READY to FLYING on the pilot's switch, to SAFE on any fault, and back only on a typed go."""
 
     def __init__(
         self,
@@ -62,17 +60,23 @@ class Failsafe:
         limits: Limits,
         period: float,
         now: float,
-        tell: Callable[[str, str], None],
-        what: str = "video",
+        on_state: Callable[[str, str], None],
+        source_name: str = "video",
     ) -> None:
-        """`tell` hears each state and its reason. `what` names the source of masks."""
-        self.link, self.limits, self.period, self.tell, self.what = link, limits, period, tell, what
+        """`on_state` is called with each new state and its reason. `source_name` names the input in messages."""
+        self.link, self.limits, self.period, self.on_state, self.source_name = (
+            link,
+            limits,
+            period,
+            on_state,
+            source_name,
+        )
         self.state, self.reason = READY, "starting"
         self.step: Step | None = None
         self._sight: Sight | None = None
-        self._error, self._go, self._news = "", False, False
-        self._since = self._updated = now
-        self._gate = self._failed = self._sent = -math.inf
+        self._error, self._go, self._send_due = "", False, False
+        self._state_time = self._update_time = now
+        self._gate_time = self._error_time = self._sent_time = -math.inf
         if link.switch:
             self.trip("the pilot's switch was already on", now)
 
@@ -80,29 +84,29 @@ class Failsafe:
         """Note a new mask."""
         self._sight = sight
         if np.count_nonzero(sight.mask >= GATE_LEVEL) >= GATE_PIXELS:
-            self._gate = sight.time
+            self._gate_time = sight.time
 
     def stepped(self, step: Step, now: float) -> None:
         """Note a new command."""
         if np.isfinite(np.hstack([*vars(step.command).values()])).all():
-            self.step, self._news = step, True
+            self.step, self._send_due = step, True
         else:
             self.failed("the command is not finite", now)
 
     def failed(self, error: str, now: float) -> None:
         """Note an error in the video or a network. One is enough to end a flight."""
-        self._error, self._failed = error, now
+        self._error, self._error_time = error, now
         if self.state == FLYING:
             self.trip(error, now)
 
     def typed(self, line: str, now: float) -> None:
-        """Take the operator's word. Only "go" goes on, so that no run of key presses can engage."""
+        """Handle a typed line. Anything but "go" trips the failsafe, so that stray key presses cannot engage."""
         if line.strip().lower() != "go":
             self.trip(OPERATOR, now)
         elif self.state == READY:
             self._go = True
         elif self.state == SAFE and self.link.switch:
-            self.tell(SAFE, "the pilot must switch back first")
+            self.on_state(SAFE, "the pilot must switch back first")
         elif self.state == SAFE:
             self.step = None  # the policy has to start afresh
             self._enter(READY, "starting", now)
@@ -116,25 +120,25 @@ class Failsafe:
         """Decide, and send what is due. `frame_time` is the newest frame's, whether or not it has a mask yet."""
         link = self.link
         fault = link.poll(now) or self._fault(now, frame_time)
-        self._updated = now
+        self._update_time = now
         if self.state == FLYING and (fault or link.switch is False):
             self.trip(PILOT if link.switch is False else str(fault), now)
         elif self.state == READY:
-            self._wait(fault, now)
-        if self._news or now - self._sent > 1.5 * self.period:
+            self._try_to_engage(fault, now)
+        if self._send_due or now - self._sent_time > 1.5 * self.period:
             self.send(now)
 
     def send(self, now: float) -> None:
         """Send what the state calls for."""
-        self._news, self._sent = False, now
+        self._send_due, self._sent_time = False, now
         if self.state == SAFE:
-            self.link.safe(now - self._since)
+            self.link.safe(now - self._state_time)
         elif self.state == FLYING and self.step:
             self.link.send(self.step.command)
         else:
             self.link.standby()
 
-    def _wait(self, fault: str | None, now: float) -> None:
+    def _try_to_engage(self, fault: str | None, now: float) -> None:
         wanted, self._go = self._go if self.link.switch is None else self.link.switch, False
         if not fault and (wanted or self.link.automatic):
             self._enter(FLYING, "", now)
@@ -144,23 +148,23 @@ class Failsafe:
             self._enter(READY, fault or "", now)
 
     def _fault(self, now: float, frame_time: float) -> str | None:
-        late, sight, step = now - self.limits.timeout, self._sight, self.step
-        if self._updated < late:
+        cutoff, sight, step = now - self.limits.timeout, self._sight, self.step
+        if self._update_time < cutoff:
             return "this process is stalling"
-        if self._failed >= late:
+        if self._error_time >= cutoff:
             return self._error
         if not sight:
-            return f"there is no {self.what}"
-        if sight.time < late:
-            return f"the {self.what} is stale" if frame_time < late else "the detector is too slow or has hung"
-        if sight.changed + self.limits.still < max(late, sight.time - FROZEN_SHARE * self.limits.timeout):
-            return f"the {self.what} is frozen"
-        if not step or step.time < late or (self.state == READY and not step.first):
+            return f"there is no {self.source_name}"
+        if sight.time < cutoff:
+            return f"the {self.source_name} is stale" if frame_time < cutoff else "the detector is too slow or has hung"
+        if sight.changed + self.limits.still < max(cutoff, sight.time - FROZEN_SHARE * self.limits.timeout):
+            return f"the {self.source_name} is frozen"
+        if not step or step.time < cutoff or (self.state == READY and not step.first):
             return "the policy is not answering"
-        if now - self._gate > self.limits.no_gate:
+        if now - self._gate_time > self.limits.no_gate:
             return "no gate is in view"
         return None
 
     def _enter(self, state: str, reason: str, now: float) -> None:
-        self.state, self.reason, self._since, self._news, self._go = state, reason, now, True, False
-        self.tell(state, reason)
+        self.state, self.reason, self._state_time, self._send_due, self._go = state, reason, now, True, False
+        self.on_state(state, reason)

@@ -22,7 +22,7 @@ from gateseg.flight.links.ports import open_mavlink_port
 from gateseg.flight.log import LIBRARY, FlightLog
 from gateseg.flight.loop import Agent, Flight
 from gateseg.inference.model import LoadedModel
-from gateseg.io.video.feed import Feed, Source, Stillness
+from gateseg.io.video.feed import Feed, LiveSource, Stillness
 from gateseg.io.video.live import open_source, public_name
 
 
@@ -42,18 +42,18 @@ class Plan:
 
 @dataclass(frozen=True)
 class Controller:
-    """What a task brings to a flight."""
+    """A task's part of a flight: `see` turns a frame into the model's output, and `agent` builds its policy."""
 
     model: LoadedModel
     see: Callable[[Any], np.ndarray]
     agent: Callable[[Link], Agent]
     command: type[Command | Velocity]
-    """What its agent gives."""
+    """The type of setpoint that its agent returns."""
     drone: Drone | None
     about: dict[str, Any]
-    """For the log."""
+    """Metadata for the log."""
     video_delay: float = 0.0
-    """Seconds by which poses are held back."""
+    """Seconds by which motion-capture poses are delayed, to match the video's latency."""
 
 
 def launch(controller: Controller, plan: Plan, overwrite: bool) -> dict[str, Any]:
@@ -62,27 +62,27 @@ def launch(controller: Controller, plan: Plan, overwrite: bool) -> dict[str, Any
     keep_inputs([plan.video, plan.drone, plan.airframe, controller.model.path], [plan.log])
     claim_file(plan.log, overwrite, LIBRARY.encode())
     with ExitStack() as stack:
-        source: Source
+        source: LiveSource
         is_still: Callable[[Any], bool]
         if plan.mocap:
-            from gateseg.flight.mocap import Mocap
+            from gateseg.flight.mocap import Mocap  # it imports numba, which is slow to load
 
             source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))), controller.video_delay)
             is_still = mocap.is_still
         else:
             source, is_still = open_source(str(plan.video)), Stillness()
         link = stack.enter_context(open_link(plan.link, drone, command)) if plan.link and drone else Link()
-        agent, what = controller.agent(link), "motion capture" if plan.mocap else "video"
+        agent, source_name = controller.agent(link), "motion capture" if plan.mocap else "video"
         about = vars(plan) | controller.about | {"model": controller.model.path}
         about |= {"video": public_name(plan.video or ""), "drone": drone and drone.model_dump_json()}
         stop = stack.enter_context(stop_signal())
         flight_log = stack.enter_context(closing(FlightLog(plan.log, about, command)))
         feed = stack.enter_context(closing(Feed(source, is_still)))
-        result = Flight(feed, controller.see, agent, link, plan.limits, flight_log, what).run(
+        result = Flight(feed, controller.see, agent, link, plan.limits, flight_log, source_name).run(
             Keyboard(), stop, plan.seconds
         )
     if not result["frames"]:
-        cause = getattr(source, "trouble", "") or result["ending"]
+        cause = getattr(source, "last_error", "") or result["ending"]
         raise InputError(f"{about['video'] or plan.mocap}: nothing came from it ({cause}). Check that it is sending.")
     return result
 

@@ -1,4 +1,4 @@
-"""A flight. The feed, the detector and the policy each have a thread, and the caller's only watches and sends.
+"""A flight. The feed, the detector and the policy each have a thread, and the caller's runs the failsafe.
 
 So a network that hangs stops nothing but its own thread, and the policy keeps its rate whatever the video's.
 """
@@ -26,12 +26,12 @@ from gateseg.io.video.feed import Feed
 
 WATCH_SECONDS = 0.004  # between checks, when nothing happens
 SIGNAL, FILE_END, TIME_UP = "a signal ended it", "the video ended", "the time is up"
-_ORDERLY = PILOT, OPERATOR, SIGNAL, FILE_END, TIME_UP
+_NORMAL_ENDINGS = PILOT, OPERATOR, SIGNAL, FILE_END, TIME_UP
 _KEPT_STEPS = 30_000  # for the summary's percentiles
 
 
 class Agent(Protocol):
-    """A `Pilot`, or a `Navigator` on its `Course`."""
+    """A policy, stepped at `rate_hz` on the model's newest output."""
 
     rate_hz: float
 
@@ -43,21 +43,21 @@ class Agent(Protocol):
 
 
 class Flight:
-    """Runs a pilot on a feed, through the failsafe, to a link."""
+    """Runs a model and an agent on a feed, through the failsafe, to a link."""
 
     def __init__(
         self,
         feed: Feed,
         see: Callable[[Any], np.ndarray],
-        pilot: Agent,
+        agent: Agent,
         link: Link,
         limits: Limits,
         flight_log: FlightLog,
-        what: str = "video",
+        source_name: str = "video",
     ) -> None:
-        """`see` turns the feed's frames or poses into masks, and `what` names them."""
-        self.feed, self.see, self.pilot, self.log = feed, see, pilot, flight_log
-        self.period = 1 / pilot.rate_hz
+        """`see` turns the feed's frames or poses into masks, and `source_name` names it in messages."""
+        self.feed, self.see, self.agent, self.log = feed, see, agent, flight_log
+        self.period = 1 / agent.rate_hz
         self.failsafes: list[str] = []
         self.frames = self.steps = self.flown = 0
         self._timings: deque[tuple[float, float]] = deque(maxlen=_KEPT_STEPS)
@@ -66,24 +66,24 @@ class Flight:
         self._sight: Sight | None = None
         self._done = Event()
         self._printer = ThreadPoolExecutor(1)  # a terminal can block
-        self._said = ""
-        self.failsafe = Failsafe(link, limits, self.period, time.monotonic(), self._tell, what)
+        self._last_state = ""
+        self.failsafe = Failsafe(link, limits, self.period, time.monotonic(), self._tell, source_name)
 
     def run(self, keyboard: Keyboard, stop: Event, seconds: float = math.inf) -> dict[str, Any]:
-        """Fly until `stop` is set, the time or the file ends, or the port fails. Every way out is by the safe state."""
-        workers = [Thread(target=work, daemon=True) for work in (self._look, self._act)]
+        """Fly until `stop` is set, the time or the file ends, or the port fails. It always ends in the safe state."""
+        workers = [Thread(target=work, daemon=True) for work in (self._run_model, self._run_policy)]
         start, ending = time.monotonic(), "an error ended it"
         try:
             gc.freeze()  # a collection that went through every imported module would stall the loop
             for worker in workers:
                 worker.start()
             while not (reason := self._reason_to_end(stop, time.monotonic() - start > seconds)):
-                self._watch(keyboard)
+                self._supervise(keyboard)
             ending = reason
         except OSError as error:
             ending = f"the port failed ({error})"
         finally:
-            self._leave(ending)
+            self._shut_down(ending)
             gc.unfreeze()
             for worker in workers:
                 worker.join(1)
@@ -97,7 +97,7 @@ class Flight:
             return f"its source failed ({self.feed.error})" if self.feed.error else FILE_END
         return SIGNAL if stop.is_set() else TIME_UP if time_up else None
 
-    def _watch(self, keyboard: Keyboard) -> None:
+    def _supervise(self, keyboard: Keyboard) -> None:
         events = []
         with suppress(queue.Empty):
             events.append(self._events.get(timeout=WATCH_SECONDS))
@@ -120,10 +120,10 @@ class Flight:
         for event in events:
             self._record(event, time.monotonic())
 
-    def _leave(self, ending: str) -> None:
+    def _shut_down(self, ending: str) -> None:
         self._done.set()
         start = time.monotonic()
-        if self.failsafe.state == SAFE and ending not in _ORDERLY:
+        if self.failsafe.state == SAFE and ending not in _NORMAL_ENDINGS:
             self.failsafes.append(ending)
         self.failsafe.trip(ending, start)
         while (now := time.monotonic()) < start + NEUTRAL_SECONDS:
@@ -132,7 +132,7 @@ class Flight:
                 self.failsafe.link.poll(now)
             time.sleep(self.period)
 
-    def _look(self) -> None:
+    def _run_model(self) -> None:
         reading = None
         while not self._done.is_set():
             if newer := self.feed.after(reading):
@@ -143,16 +143,16 @@ class Flight:
                 except Exception as error:
                     self._events.put(error)
 
-    def _act(self) -> None:
+    def _run_policy(self) -> None:
         due = time.monotonic()
         while not self._done.wait(due - time.monotonic()):
             if sight := self._sight:
                 start = time.monotonic()
                 try:
-                    # Until it engages, every step is a first one, so a flight starts with no memory of the wait.
+                    # It is reset at every step until it engages, so a flight starts with a fresh recurrent state.
                     if first := self.failsafe.state == READY:
-                        self.pilot.reset()
-                    command, now = self.pilot.act(sight.mask), time.monotonic()
+                        self.agent.reset()
+                    command, now = self.agent.act(sight.mask), time.monotonic()
                     self._events.put(Step(command, sight, now, first, now - start))
                 except Exception as error:
                     self._events.put(error)
@@ -177,9 +177,9 @@ class Flight:
 
     def _tell(self, state: str, reason: str) -> None:
         self.log.add("/state", time.monotonic(), {"state": state, "reason": reason})
-        if state == SAFE and self._said != SAFE and reason not in _ORDERLY:
+        if state == SAFE and self._last_state != SAFE and reason not in _NORMAL_ENDINGS:
             self.failsafes.append(reason)
-        self._said = state
+        self._last_state = state
         if state == SAFE:
             line = f"SAFE: {reason}." + " Type go and Enter to make ready again." * (not self._done.is_set())
         elif state == FLYING:

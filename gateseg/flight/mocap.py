@@ -39,12 +39,12 @@ class Mocap:
         self._still = False
 
     def __call__(self, stop: Event) -> Iterator[tuple[Pose, float]]:
-        """Each pose that arrives releases an earlier one under its own time, so the failsafe is not delayed."""
+        """For each new pose, yield the delayed one with the current time, so that the failsafe sees no extra age."""
         body, last = None, b""
         recent: deque[tuple[float, Pose]] = deque()
         while not stop.wait(POLL_SECONDS):
             for message in self.codec.parse_buffer(self.port.read()) or ():
-                # Two kinds of message for one pose differ by rounding, which would pass for motion.
+                # Two kinds of message for one pose differ by rounding, which would look like motion.
                 sender = message.get_srcSystem(), message.get_srcComponent(), message.get_type()
                 if body in (None, sender) and (pose := read_pose(message)):
                     now, exact = time.monotonic(), pose.position.tobytes() + pose.rotation.tobytes()

@@ -25,7 +25,7 @@ from gateseg.io.images import save_image
 from gateseg.io.labels.masks import VALID_MASKS
 
 CORNERS = ["top_left", "top_right", "bottom_right", "bottom_left"]
-BLACK = 24  # the brightest grey level that a JPEG makes of black
+MAX_BLACK_LEVEL = 24  # the brightest grey level that a JPEG makes of black
 BOX_MARGIN = 0.025  # of the frame's longer side
 # What each format writes besides the pictures
 FORMATS = {"yolo-pose": ("labels", "data.yaml"), "coco": ("annotations.json",), "masks": ("masks", VALID_MASKS)}
@@ -50,7 +50,7 @@ class _Instance(NamedTuple):
 def export(dataset: Dataset, kind: str, out: Path, line_width: float = 2.0, overwrite: bool = False) -> dict[str, int]:
     """Write a dataset in a format, and return the counts.
 
-    Other tools take a picture without labels for a negative, so those go to a folder of their own, `unlabelled`.
+    Other tools treat an image without labels as a negative, so unlabelled ones go to the folder `unlabelled`.
     """
     kind = {"yolo": "yolo-pose", "mask": "masks"}.get(kind.lower(), kind.lower().replace("_", "-"))
     if kind not in FORMATS:
@@ -59,7 +59,7 @@ def export(dataset: Dataset, kind: str, out: Path, line_width: float = 2.0, over
     results = ["images", "unlabelled", *FORMATS[kind]]
     with output_folder(out, "data export") as folder:
         folder.claim(results, overwrite)
-        stage = out / ".partial-0-export"  # so that an export that was cut short is not taken for whole
+        stage = out / ".partial-0-export"  # a staging folder, so that an interrupted export leaves no results
         remove([stage])
         try:
             counts = _write(dataset, kind, stage, line_width)
@@ -121,7 +121,9 @@ def _has_unlabelled_part(sample: Sample, gates: list[_Instance]) -> bool:
     """Return whether a gate that nobody has labelled may be in view, which other tools would learn as background."""
     if sample.valid is None:
         return False
-    unknown = (~sample.valid & (sample.image.max(2) > BLACK)).astype(np.uint8)  # what a reprojection never saw is black
+    unknown = (~sample.valid & (sample.image.max(2) > MAX_BLACK_LEVEL)).astype(
+        np.uint8
+    )  # skip reprojection's black border
     margin = BOX_MARGIN * max(unknown.shape)
     for gate in gates:
         box = np.cumsum(gate.box.reshape(2, 2), 0) + np.array([[-margin], [margin]])

@@ -10,7 +10,7 @@ from gateseg.hallway.navigator import Navigator
 
 
 class Course:
-    """Steers a navigator toward `goal`: radians to the left of the link's heading at the last reset."""
+    """Steers a navigator toward a fixed bearing: `goal` radians left of the link's heading at the last reset."""
 
     def __init__(self, navigator: Navigator, link: Link, goal: float | None) -> None:
         self.navigator, self.link, self.goal, self.rate_hz = navigator, link, goal, navigator.rate_hz

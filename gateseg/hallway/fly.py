@@ -2,28 +2,26 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log
 from gateseg.flight.commands import RATE_HZ, Velocity
+from gateseg.flight.launch import Controller, Plan, launch, require_for_link
 from gateseg.flight.links.addresses import link_kind
 from gateseg.flight.links.base import Link
 from gateseg.flight.links.drone import Drone
+from gateseg.geometry.camera import Camera
 from gateseg.hallway.course import Course
 from gateseg.hallway.navigator import MAX_YAW_RATE_DEG, SPEED, Navigator
 from gateseg.inference.model import LoadedModel
 
-if TYPE_CHECKING:
-    from gateseg.geometry.camera import Camera
-from gateseg.flight.launch import Controller, Plan, launch, require_for_link
-
-STILL_METRES, MOST_STILL_SECONDS = 0.1, 1.0  # a plain hallway may look the same for that far
+STILL_METRES, MAX_STILL_SECONDS = 0.1, 1.0  # a plain hallway may look frozen for that far, or that long
 
 
 def navigate(
     model: LoadedModel,
-    camera: "Camera | None",
+    camera: Camera | None,
     plan: Plan,
     overwrite: bool = False,
     speed: float = SPEED,
@@ -53,7 +51,7 @@ def navigate(
             log.warning("No autopilot gives a heading, so the goal stays at one place in the picture.")
         return Course(navigator, link, None if goal is None else math.radians(goal))
 
-    limits = replace(plan.limits, no_gate=math.inf, still=min(STILL_METRES / speed, MOST_STILL_SECONDS))
+    limits = replace(plan.limits, no_gate=math.inf, still=min(STILL_METRES / speed, MAX_STILL_SECONDS))
     controller = Controller(
         model,
         navigator.see,

@@ -19,7 +19,7 @@ from gateseg.hallway.view import level_view
 from gateseg.inference.cameras import camera_of, check_shape
 from gateseg.inference.model import LoadedModel, check_array, model_for
 
-SPEED, MOST_SPEED = 0.3, 2.0
+SPEED, MAX_SPEED = 0.3, 2.0  # m/s
 MAX_YAW_RATE_DEG = 60.0
 
 
@@ -43,8 +43,8 @@ class Navigator:
         they must cover. Without one they are taken to be from the model's, and must have its shape unless `stretch`.
         A turn that would pass `max_yaw_rate_deg` a second is flown more slowly, along the same path.
         """
-        if not 0 < speed <= MOST_SPEED:
-            raise InputError(f"the speed must be above 0 and at most {MOST_SPEED:g} m/s, not {speed}.")
+        if not 0 < speed <= MAX_SPEED:
+            raise InputError(f"the speed must be above 0 and at most {MAX_SPEED:g} m/s, not {speed}.")
         if not speed / STEP_METRES <= rate_hz < math.inf:  # any slower, and it would turn past the way that it chose
             raise InputError(f"at {speed:g} m/s, rate_hz must be {speed / STEP_METRES:g} or more, not {rate_hz}.")
         if not max_yaw_rate_deg > 0:
@@ -69,7 +69,7 @@ class Navigator:
         self._reprojection = level_view(self.camera or self.view, tilt_deg, self.view, self.model)
         self._steering = Steering(bin_directions(self.view))
         self.reset()
-        self.step(np.zeros((*self.frame_size[::-1], 3), np.uint8))  # nothing is left to be worked out in flight
+        self.step(np.zeros((*self.frame_size[::-1], 3), np.uint8))  # warm-up, so that the first real frame is fast
         self.reset()
 
     def reset(self) -> None:
@@ -117,7 +117,7 @@ class Navigator:
         return Velocity(speed * direction, curvature * speed)
 
     def _finite(self, output: np.ndarray) -> np.ndarray:
-        if not math.isfinite(output.sum()):  # the best of some NaNs would pass for a direction
+        if not math.isfinite(output.sum()):  # argmax would still pick a direction among NaNs
             raise FloatingPointError(f"{self.model.path}: the model's output is not finite.")
         return output
 

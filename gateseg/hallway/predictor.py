@@ -1,24 +1,21 @@
 """What `predict` makes of a frame with a hallway model."""
 
 import math
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, resize, size_of, to_bytes
+from gateseg.geometry.camera import Camera
 from gateseg.hallway.maps import GRID, RANGE, VALUE, bin_directions, to_metres
 from gateseg.hallway.navigator import Navigator
 from gateseg.inference.model import LoadedModel
 from gateseg.inference.predict import MASKS, Prediction, Predictor
 from gateseg.io.drawing import draw_rings
 
-if TYPE_CHECKING:
-    from gateseg.geometry.camera import Camera
-
 RANGES, BIN_COLOUR = "range", (255, 0, 0)
-TINT = 0.5  # of an overlay that is the value map
+OVERLAY_ALPHA = 0.5  # the value map's opacity in an overlay
 
 
 class HallwayPredictor(Predictor):
@@ -26,7 +23,7 @@ class HallwayPredictor(Predictor):
 
     suffix, summary = "hallway", "Maps of {frames} frames: {out}"
 
-    def __init__(self, model: LoadedModel, camera: "Camera | None", video: bool) -> None:
+    def __init__(self, model: LoadedModel, camera: Camera | None, video: bool) -> None:
         """The `camera` gives each bin's direction. Without one they are those of the model's own.
 
         A `video`'s range maps keep the network's size: at 720p each takes 1 MB, and thrice the time of all the rest.
@@ -71,7 +68,7 @@ def _millimetres(shares: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _tinted(rgb: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return a frame in grey, since its own colours would pass for values, under a map from purple to yellow."""
+    """Return a frame in grey, so that its colours are not read as values, under a map from purple to yellow."""
     grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     colours = cv2.cvtColor(cv2.applyColorMap(to_bytes(values), cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)
-    return cv2.addWeighted(grey, 1 - TINT, resize(colours, size_of(rgb)), TINT, 0, dst=grey)
+    return cv2.addWeighted(grey, 1 - OVERLAY_ALPHA, resize(colours, size_of(rgb)), OVERLAY_ALPHA, 0, dst=grey)

@@ -1,8 +1,8 @@
 """Monte Carlo policy evaluation: the return of each action, if the current policy takes the steps after it.
 
-Flying the network itself would take 6,724 renders for each sample. So the roll-outs fly a stand-in, which predicts the
-network's map from the clearances ahead, and start from every fourth bin. `benchmarks/hallway_rollouts.py` measures what
-that costs. A state is x, y, z, and the cosine and sine of the heading.
+Flying the network itself would take 6,724 renders for each sample. So the roll-outs fly a surrogate policy, a linear
+model that predicts the network's map from the clearances ahead, and start from every fourth bin.
+`benchmarks/hallway_rollouts.py` measures the error. A state is x, y, z, and the cosine and sine of the heading.
 """
 
 import math
@@ -20,47 +20,49 @@ from gateseg.hallway.scenes.building import ROOMY
 RADIUS = 0.2  # of the drone, in metres
 HORIZON, DISCOUNT = 5, 0.8
 STRIDE = 2
-"""Flight steps in each of a roll-out's. With one, the next step undoes any action, and all are worth the same."""
-STRAIGHTNESS = 0.02  # of a map's worth, for a right angle: it settles ties
-ROOTS, ACTIONS, PROBES = np.s_[::4, ::4], np.s_[::10, ::5], np.s_[8::12, 2::6]  # bins
+"""Flight steps for which a roll-out repeats each action. With 1, the next step undoes any action, and values tie."""
+STRAIGHT_BONUS = 0.02  # the value by which straight ahead beats a right angle, to break ties
+# Subsets of the grid: where roll-outs start, what the surrogate chooses among, and along which it samples clearance
+START_BINS, ACTION_BINS, PROBE_BINS = np.s_[::4, ::4], np.s_[::10, ::5], np.s_[8::12, 2::6]
+COLLISION_MARGIN_METRES = 0.05
 PROBE_METRES = 0.3, 0.7, 1.1, 1.6
 State = tuple[float, float, float, float, float]
 
 
 class StandIn(NamedTuple):
-    """A policy that feels the geometry instead of seeing it."""
+    """A linear surrogate of the network's policy. It reads the clearance field, so it needs no rendering."""
 
     probes: np.ndarray
     actions: np.ndarray
     """Each (N, 3): directions in the drone's axes."""
     weights: np.ndarray
-    """From what it `feel`s to each action's `preference`."""
+    """(features, actions): from the probes' features to each action's `preference`."""
 
     @classmethod
     def straight(cls, directions: np.ndarray) -> "StandIn":
         """Return the one that flies straight on, given the camera's `bin_directions`."""
-        probes, actions = (np.ascontiguousarray(directions[bins].reshape(-1, 3)) for bins in (PROBES, ACTIONS))
+        probes, actions = (np.ascontiguousarray(directions[bins].reshape(-1, 3)) for bins in (PROBE_BINS, ACTION_BINS))
         weights = np.zeros((len(probes) * len(PROBE_METRES) + 1, len(actions)), np.float32)
         weights[-1] = actions[:, 0]
         return cls(probes, actions, weights)
 
     def feel(self, field: Field, state: State) -> np.ndarray:
-        """Return the least reward so far at each distance along each probe, and a one."""
-        felt = np.ones(len(self.weights), np.float32)
-        _feel(field, state, self.probes, felt)
-        return felt
+        """Return the features: the reward's running minimum at each distance along each probe, then a bias of 1."""
+        features = np.ones(len(self.weights), np.float32)
+        _probe(field, state, self.probes, features)
+        return features
 
-    def fitted(self, felt: np.ndarray, preferences: np.ndarray) -> "StandIn":
-        """Return the stand-in that best predicts a network's preferences, (N, GRID, GRID), from what it felt there."""
-        wanted = np.array([grid[ACTIONS].ravel() for grid in preferences], float)
+    def fitted(self, features: np.ndarray, preferences: np.ndarray) -> "StandIn":
+        """Refit by ridge regression, from N states' features to the network's preferences, (N, GRID, GRID)."""
+        wanted = np.array([grid[ACTION_BINS].ravel() for grid in preferences], float)
         wanted -= wanted.mean(1, keepdims=True)
-        ridge = felt.T.astype(float) @ felt + np.eye(felt.shape[1])
-        return self._replace(weights=np.linalg.solve(ridge, felt.T @ wanted).astype(np.float32, order="C"))
+        ridge = features.T.astype(float) @ features + np.eye(features.shape[1])
+        return self._replace(weights=np.linalg.solve(ridge, features.T @ wanted).astype(np.float32, order="C"))
 
 
 def preference(scores: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Return what the greedy policy takes the greatest of."""
-    return scores + STRAIGHTNESS * directions[..., 0]
+    """Return the scores that the greedy policy maximises: a map, plus a small bonus for flying straight."""
+    return scores + STRAIGHT_BONUS * directions[..., 0]
 
 
 @kernel
@@ -84,32 +86,32 @@ def advance(state: State, direction: Vector, steps: int = 1) -> State:
 
 
 @kernel
-def _feel(field: Field, state: State, probes: np.ndarray, felt: np.ndarray) -> None:
+def _probe(field: Field, state: State, probes: np.ndarray, features: np.ndarray) -> None:
     for i in range(len(probes)):
         way, least = _in_world(state, vector_at(probes[i], 0)), 1.0
         for k in range(len(PROBE_METRES)):
             least = min(least, reward(glance(field, along(state[:3], way, PROBE_METRES[k]))))
-            felt[i * len(PROBE_METRES) + k] = least
+            features[i * len(PROBE_METRES) + k] = least
 
 
 @kernel
-def _act(field: Field, state: State, policy: StandIn, felt: np.ndarray, scores: np.ndarray) -> Vector:
-    _feel(field, state, policy.probes, felt)
+def _act(field: Field, state: State, policy: StandIn, features: np.ndarray, scores: np.ndarray) -> Vector:
+    _probe(field, state, policy.probes, features)
     scores[:] = 0
-    for i in range(len(felt)):
+    for i in range(len(features)):
         for k in range(len(scores)):
-            scores[k] += felt[i] * policy.weights[i, k]
+            scores[k] += features[i] * policy.weights[i, k]
     return vector_at(policy.actions[scores.argmax()], 0)
 
 
 @kernel
 def fly(field: Field, state: State, policy: StandIn, steps: int, turns: np.ndarray) -> State:
-    """Fly the stand-in for some steps and then in some directions, (N, 3), stopping short of a collision."""
-    felt, scores = np.ones(len(policy.weights), np.float32), np.empty(len(policy.actions), np.float32)
+    """Fly the surrogate for some steps and then in some directions, (N, 3), stopping short of a collision."""
+    features, scores = np.ones(len(policy.weights), np.float32), np.empty(len(policy.actions), np.float32)
     for step in range(steps + len(turns)):
-        way = _act(field, state, policy, felt, scores) if step < steps else vector_at(turns[step - steps], 0)
+        way = _act(field, state, policy, features, scores) if step < steps else vector_at(turns[step - steps], 0)
         following = advance(state, way, 1)
-        if look_up(field, following[:3]) < RADIUS + 0.05:
+        if look_up(field, following[:3]) < RADIUS + COLLISION_MARGIN_METRES:
             break
         state = following
     return state
@@ -118,7 +120,7 @@ def fly(field: Field, state: State, policy: StandIn, steps: int, turns: np.ndarr
 @kernel
 def returns(field: Field, state: State, policy: StandIn, directions: np.ndarray) -> np.ndarray:
     """Return the discounted reward of starting in each direction, (N, 3), as a share of the most there can be."""
-    felt, scores = np.ones(len(policy.weights), np.float32), np.empty(len(policy.actions), np.float32)
+    features, scores = np.ones(len(policy.weights), np.float32), np.empty(len(policy.actions), np.float32)
     totals = np.zeros(len(directions), np.float32)
     for i in range(len(directions)):
         here, way = state, vector_at(directions[i], 0)
@@ -130,13 +132,13 @@ def returns(field: Field, state: State, policy: StandIn, directions: np.ndarray)
             if earned == 0 or step == HORIZON - 1:
                 break
             here = advance(here, way, STRIDE)
-            way = _act(field, here, policy, felt, scores)
+            way = _act(field, here, policy, features, scores)
     return totals * np.float32((1 - DISCOUNT) / (1 - DISCOUNT**HORIZON))
 
 
 def action_values(field: Field, state: State, policy: StandIn, directions: np.ndarray) -> np.ndarray:
-    """Return every bin's return, (GRID, GRID), between those of the bins that are rolled out."""
-    roots = directions[ROOTS]
+    """Return every bin's return, (GRID, GRID), interpolated between the bins that are rolled out."""
+    roots = directions[START_BINS]
     values = returns(field, state, policy, np.ascontiguousarray(roots.reshape(-1, 3))).reshape(roots.shape[:2])
     spread = np.eye(2, 3) * (GRID - 1) / (len(roots) - 1)
     return cv2.warpAffine(values, spread, (GRID, GRID), borderMode=cv2.BORDER_REPLICATE)

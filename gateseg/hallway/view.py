@@ -1,27 +1,22 @@
 """Reprojecting a drone's camera to the level one that a hallway model was trained for."""
 
 import math
-from typing import TYPE_CHECKING
 
 from gateseg.core.errors import InputError
+from gateseg.geometry.camera import Camera
+from gateseg.geometry.reprojection import Reprojection, aim
 from gateseg.hallway.maps import GRID
+from gateseg.inference.cameras import largest_shift, missed_share
 from gateseg.inference.model import LoadedModel
 
-if TYPE_CHECKING:
-    from gateseg.geometry.camera import Camera
-    from gateseg.geometry.reprojection import Reprojection
-from gateseg.inference.cameras import largest_shift, missed_share
-
-SAME_VIEW = 1 / GRID  # of the frame: a hallway model tells directions apart no more finely
-OVERSAMPLING = 1.4  # frame pixels to each at the middle of a hallway model's view, whose edges are drawn larger
+MAX_SHIFT_SHARE = 1 / GRID  # of the frame: a shift of up to one bin needs no reprojection
+OVERSAMPLING = 1.4  # source pixels per model pixel at the centre, since reprojection magnifies the edges
 
 
-def level_view(camera: "Camera", tilt_deg: float, view: "Camera", model: LoadedModel) -> "Reprojection | None":
-    """Return what carries a tilted camera's shrunk frames to a hallway model's `view`, or None if the two are alike."""
-    from gateseg.geometry.reprojection import Reprojection, aim
-
+def level_view(camera: Camera, tilt_deg: float, view: Camera, model: LoadedModel) -> Reprojection | None:
+    """Return the reprojection of a tilted camera's downscaled frames to the model's `view`, or None if they match."""
     target, turn = view.resized(model.size), aim((0, -tilt_deg, 0))
-    if largest_shift(Reprojection(camera.resized(model.size), target, turn)) <= SAME_VIEW:
+    if largest_shift(Reprojection(camera.resized(model.size), target, turn)) <= MAX_SHIFT_SHARE:
         return None
     scale = min(1, OVERSAMPLING * camera.pixel_angle / target.pixel_angle)
     source = camera.resized((math.ceil(scale * camera.width), math.ceil(scale * camera.height)))

@@ -17,7 +17,7 @@ from gateseg.inference.tensorrt_backend import TensorRtBackend
 from gateseg.tasks import get_task
 
 MAX_MODEL_BYTES = 2**31
-SMALL_MODEL_BYTES, SMALL_MODEL_THREADS = 2**23, 4  # its layers are too small to share out further
+SMALL_MODEL_BYTES, SMALL_MODEL_THREADS = 2**23, 4  # more threads do not speed up such small layers
 
 
 class Backend(Protocol):

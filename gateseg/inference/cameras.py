@@ -24,7 +24,7 @@ def check_shape(size: Size, trained: Size) -> None:
 
 def camera_of(fields: dict[str, Any]) -> "Camera":
     """Return the camera that a model's or a policy's metadata describes."""
-    from gateseg.geometry.camera import Camera
+    from gateseg.geometry.camera import Camera  # it imports numba, which a `Pilot` without a camera does not need
 
     return Camera(**lens_fields(fields))
 
@@ -46,4 +46,5 @@ def largest_shift(reprojection: "Reprojection") -> float:
 
 
 def lens_fields(camera: dict[str, Any]) -> dict[str, Any]:
+    """Return a camera's stored fields in a form that can be compared: without its name, and with tuples."""
     return camera | {"distortion": tuple(camera.get("distortion", ())), "name": ""}

@@ -13,7 +13,7 @@ from gateseg.core.extras import require
 
 
 class CudaError(OSError):
-    """A CUDA or TensorRT call failed. Like a disk that refuses, it makes a command exit 2."""
+    """A CUDA or TensorRT call failed. Like any I/O error, it makes a command exit 2."""
 
 
 def check(result: tuple) -> Any:

@@ -1,4 +1,4 @@
-"""The engine file: TensorRT's plan, then a JSON record, that record's length and a mark.
+"""The engine file: TensorRT's plan, then a JSON record, that record's length and a magic string.
 
 TensorRT cannot open a plan without the GPU that it is for, so the record says what the plan is.
 """
@@ -18,8 +18,8 @@ SUFFIX = ".engine"
 EXTRAS = {"tensorrt": "tensorrt", "tensorrt_rtx": "tensorrt-rtx"}
 """Each TensorRT's module, and the extra that installs it."""
 
-_MARK = b"gateseg-engine\r\n"
-_END = struct.Struct(f"<I{len(_MARK)}s")
+_MAGIC = b"gateseg-engine\r\n"
+_END = struct.Struct(f"<I{len(_MAGIC)}s")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Engine:
         fields = {"format_version": FORMAT_VERSION, "plan_crc32": zlib.crc32(self.plan)}
         record = json.dumps(fields | {"origin": asdict(self.origin), "model": asdict(self.info)}).encode()
         with atomic(path) as partial, partial.open("wb") as file:
-            file.writelines([self.plan, record, _END.pack(len(record), _MARK)])
+            file.writelines([self.plan, record, _END.pack(len(record), _MAGIC)])
 
     @classmethod
     def load(cls, path: Path) -> "Engine":
@@ -55,7 +55,7 @@ class Engine:
         data = memoryview(path.read_bytes())
         foreign = InputError(f"{path}: not a gateseg engine, or a damaged one. {how_to_rebuild(path)}")
         try:
-            length, mark = _END.unpack(data[-_END.size :])
+            length, magic = _END.unpack(data[-_END.size :])
             plan, record = data[: -_END.size - length], json.loads(bytes(data[-_END.size - length : -_END.size]))
             version = int(record["format_version"])
         except (struct.error, ValueError, KeyError, TypeError, OverflowError, RecursionError):
@@ -63,7 +63,7 @@ class Engine:
         check_version(path, version, FORMAT_VERSION)
         try:
             origin = Origin(**record["origin"])
-            if mark != _MARK or origin.library not in EXTRAS or record["plan_crc32"] != zlib.crc32(plan):
+            if magic != _MAGIC or origin.library not in EXTRAS or record["plan_crc32"] != zlib.crc32(plan):
                 raise foreign
             return cls(plan, ModelInfo.from_json(json.dumps(record["model"]), path), origin)
         except (KeyError, TypeError):
@@ -71,10 +71,10 @@ class Engine:
 
 
 def is_engine(path: Path) -> bool:
-    """Tell whether a model file is an engine: by its mark, whatever its name, or by a name that engines go by."""
+    """Tell whether a model file is an engine: by its magic string, or by a suffix that is usual for engines."""
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - len(_MARK), 0))
-        return file.read() == _MARK or path.suffix.lower() in (SUFFIX, ".plan", ".trt")
+        file.seek(max(path.stat().st_size - len(_MAGIC), 0))
+        return file.read() == _MAGIC or path.suffix.lower() in (SUFFIX, ".plan", ".trt")
 
 
 def how_to_rebuild(path: Path) -> str:

@@ -44,7 +44,7 @@ class Predictor(ABC):
     """Runs a model of one task. A subclass also takes that task's options of `gateseg predict`."""
 
     suffix: str
-    """Of the default output folder's name."""
+    """The end of the default output folder's name."""
     summary: str
     """The format of the line that the command ends with."""
 
@@ -70,7 +70,7 @@ def predict(
 ) -> dict[str, Any]:
     """Predict in every frame, writing the results to `out` and each frame's JSON line to `stream`."""
     written = [*predictor.model.task.predictions, *[VIDEO if frames.rate else OVERLAYS] * overlays, *predictor.extras]
-    # Every task's, so that a folder never holds parts of two runs. Extras may have been edited, and stay unless redone.
+    # Clear every task's results, so that a folder never mixes two runs. Extras stay unless they are written again.
     replaced = [*written, OVERLAYS, VIDEO, *(name for task in all_tasks() for name in task.predictions)]
     count = 0
     with ExitStack() as stack:

@@ -16,16 +16,16 @@ from gateseg.inference.cuda import CudaError, Gpu, check
 from gateseg.inference.engine_file import EXTRAS, Engine, Origin, how_to_rebuild
 from gateseg.inference.model_info import INPUT, OUTPUT, without_batch
 
-OLDEST_TENSORRT = 10  # 8.6 has no strongly typed networks, so it would choose each layer's precision itself
+MIN_TENSORRT = 10  # 8.6 has no strongly typed networks, so it would choose each layer's precision itself
 
 
 def load_tensorrt(library: str) -> ModuleType:
     """Import a TensorRT that is new enough, by its module's name."""
     trt = require(library, EXTRAS[library])
-    if library == "tensorrt" and int(trt.__version__.split(".")[0]) < OLDEST_TENSORRT:
+    if library == "tensorrt" and int(trt.__version__.split(".")[0]) < MIN_TENSORRT:
         raise InputError(
-            f"TensorRT {trt.__version__} is too old: engines need {OLDEST_TENSORRT} or later. On a Jetson, upgrade to "
-            f"JetPack 6.1 or later, which has 10.3. Elsewhere, run: pip install 'tensorrt>={OLDEST_TENSORRT}'. "
+            f"TensorRT {trt.__version__} is too old: engines need {MIN_TENSORRT} or later. On a Jetson, upgrade to "
+            f"JetPack 6.1 or later, which has 10.3. Elsewhere, run: pip install 'tensorrt>={MIN_TENSORRT}'. "
             "The ONNX model runs on the CPU without TensorRT."
         )
     return trt
@@ -66,7 +66,7 @@ def start(kind: Any, log: Any) -> Any:
         ) from None
 
 
-def check_version(path: Path, origin: Origin, version: str) -> None:
+def check_tensorrt_version(path: Path, origin: Origin, version: str) -> None:
     """Refuse an engine of another TensorRT version."""
     if version != origin.version:
         raise InputError(
@@ -96,7 +96,7 @@ class TensorRtBackend:
             trt = load_tensorrt(self.origin.library)
         except InputError as error:
             raise InputError(f"{path}: {error}\nOr use another TensorRT. {how_to_rebuild(path)}") from None
-        check_version(path, self.origin, trt.__version__)
+        check_tensorrt_version(path, self.origin, trt.__version__)
         try:
             self.gpu = Gpu(extra)
         except InputError as error:

@@ -58,6 +58,7 @@ def contact_sheet(images: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
 
 
 def draw_rings(picture: np.ndarray, points: list[np.ndarray], radius: int, colour: tuple[int, ...]) -> np.ndarray:
+    """Draw a circle around each point, in place."""
     for point in points:
         cv2.circle(picture, point.round().astype(int).tolist(), radius, colour, max(1, radius // 3), cv2.LINE_AA)
     return picture

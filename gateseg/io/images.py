@@ -1,4 +1,4 @@
-"""The one image loader, and the one way that a frame is brought to a network's size."""
+"""Finding, reading and writing image files."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -13,10 +13,21 @@ from gateseg.core.errors import InputError, ignoring_warnings
 from gateseg.core.files import atomic, find_files, require_file
 from gateseg.core.images import MAX_PIXELS
 from gateseg.core.progress import log
-from gateseg.io.bit_depth import FULL, bits_used, to_eight_bits
+from gateseg.io.bit_depth import FULL_BITS, bits_used, to_eight_bits
 
-_DEEP_SUFFIXES = frozenset({".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm"})  # which may hold 16 bits
-IMAGE_SUFFIXES = _DEEP_SUFFIXES | {".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".heic", ".heif", ".hif", ".avif"}
+_16_BIT_SUFFIXES = frozenset({".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm"})  # formats that can hold them
+IMAGE_SUFFIXES = _16_BIT_SUFFIXES | {
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".bmp",
+    ".webp",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".avif",
+}
 # Many raw files are TIFF by content, and would be read as their thumbnail.
 _RAW_SUFFIXES = frozenset({".dng", ".gpr", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw"})
 UNREAD_SUFFIXES = _RAW_SUFFIXES | {".jxl", ".jp2", ".j2k", ".jxr", ".exr", ".hdr", ".pfm", ".psd", ".tga", ".qoi"}
@@ -74,13 +85,13 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         yield image
 
 
-def _deep_pixels(path: Path, image: ImageFile.ImageFile) -> np.ndarray | None:
+def _pixels_16_bit(path: Path, image: ImageFile.ImageFile) -> np.ndarray | None:
     """Return the upright grey or RGB of an image that is stored in 16 bits of no stated range, or else None."""
     if image.format == "TIFF":
         deep = image.mode != "F" and np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8
     else:
         layout = image.tile[0].args if image.format in ("PNG", "PPM") else None
-        deep = layout in ("I;16B", "LA;16B", "RGB;16B", "RGBA;16B", ("RGB", 2**FULL - 1))
+        deep = layout in ("I;16B", "LA;16B", "RGB;16B", "RGBA;16B", ("RGB", 2**FULL_BITS - 1))
     if not deep:
         return None
     if image.mode.startswith("I"):
@@ -100,14 +111,14 @@ def load_image(path: Path, at_least: int | None = None, bits: int | None = None)
     with _open_header(path) as image:
         if image.mode == "F":
             raise ValueError("its pixels are floating-point numbers, of no known scale")
-        if (deep := _deep_pixels(path, image)) is not None:
+        if (deep := _pixels_16_bit(path, image)) is not None:
             pixels = to_eight_bits(deep, bits)
         else:
             if at_least and image.format in ("JPEG", "MPO"):
                 image.draft("RGB", (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # its file states a range, which Pillow has scaled to 16 bits
-                pixels = to_eight_bits(np.asarray(image), FULL)
+                pixels = to_eight_bits(np.asarray(image), FULL_BITS)
             else:
                 pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
@@ -117,9 +128,9 @@ def folder_bits(paths: Iterable[Path]) -> dict[Path, int]:
     """Return how many bits are in use in each folder that has 16-bit images, so that its frames are scaled alike."""
     bits: dict[Path, int] = {}
     for path in paths:
-        if path.suffix.lower() in _DEEP_SUFFIXES and (so_far := bits.get(path.parent, 0)) < FULL:
+        if path.suffix.lower() in _16_BIT_SUFFIXES and (so_far := bits.get(path.parent, 0)) < FULL_BITS:
             with suppress(InputError), _open_header(path) as image:  # a bad one is named when it is loaded
-                if (pixels := _deep_pixels(path, image)) is not None:
+                if (pixels := _pixels_16_bit(path, image)) is not None:
                     bits[path.parent] = max(so_far, bits_used(pixels))
     return bits
 

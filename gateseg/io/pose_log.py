@@ -45,8 +45,8 @@ _NAMES = {
     **{cell: [f"dronerot{number}"] for number, cell in enumerate(_MATRIX)},
     **{rotor: [f"(rotor|motor|omega)(speed)?{rotor[-1]}"] for rotor in ROTORS},
 }
-FASTEST = 150  # m/s, as the median over a log
-_LOST = ("", "nan", "-nan", "na", "n/a", "null", "none")
+MAX_MEDIAN_SPEED = 150  # m/s; a faster log is in other units
+_MISSING_VALUES = ("", "nan", "-nan", "na", "n/a", "null", "none")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class PoseLog:
         if len(rows) < 2:
             raise InputError(f"{origin}: fewer than 2 poses with different times. Check that it is the right log.")
         speed = np.median(np.linalg.norm(np.diff(rows[:, 1:4], axis=0), axis=1) / np.diff(rows[:, 0]))
-        if speed > FASTEST:
+        if speed > MAX_MEDIAN_SPEED:
             raise InputError(
                 f"{origin}: in metres and seconds, the body moves at {speed:,.0f} m/s. "
                 "For other units, give a table whose columns are named x_mm, ... or x_cm, ..."
@@ -95,7 +95,7 @@ class PoseLog:
         return inside & (self.times.take(after, mode="clip") - self.times[before] <= longest_gap)
 
     def at(self, times: np.ndarray) -> tuple[np.ndarray, Rotation]:
-        """Interpolate positions along lines and attitudes along arcs. The log's two ends run straight on."""
+        """Interpolate positions linearly and attitudes by slerp. Beyond the log's ends, extrapolate."""
         before = (np.searchsorted(self.times, times, "right") - 1).clip(0, len(self.times) - 2)
         share = ((times - self.times[before]) / (self.times[before + 1] - self.times[before]))[:, None]
         start, end = self.rotations[before], self.rotations[before + 1]
@@ -110,7 +110,7 @@ def _find_columns(cells: list[str]) -> dict[str, tuple[int, float | None]]:
     names: list[list[str]] = []
     for cell in cells:
         words = re.findall(r"[^\W_]+", cell.casefold())
-        if names and re.fullmatch(r"[\[(].*[\])]", cell):  # a unit, parted from its name by a space
+        if names and re.fullmatch(r"[\[(].*[\])]", cell):  # a unit, separated from its name by a space
             names[-1] += words
         else:
             names.append(words)
@@ -181,7 +181,7 @@ def _quaternions(path: Path, cells: np.ndarray) -> np.ndarray:
 def _cell(path: Path, line: int, cells: list[str], column: int) -> float:
     cell = cells[column] if column < len(cells) else ""
     number = to_number(cell)
-    if number is None and cell.lower() not in _LOST:
+    if number is None and cell.lower() not in _MISSING_VALUES:
         raise InputError(f"{path}, line {line}: '{cell[:40]}' in column {column + 1} is not a number.")
     return math.nan if number is None else number
 
@@ -205,7 +205,7 @@ def read_pose_topic(path: Path, wanted: str | None) -> PoseLog:
                 body = "" if hasattr(part, "pose") else field(part, "child_frame_id", default="").strip("/")
                 bodies.setdefault(body, []).append([stamp(part, recorded), *_pose(part)])
         except (AttributeError, TypeError, ValueError) as error:
-            raise bag.misfit(topic, error) from None
+            raise bag.malformed(topic, error) from None
     if child.strip("/") not in bodies and (child or len(bodies) != 1):
         listed = ", ".join(f"{topic}:{body}".rstrip(":") for body in bodies)
         raise InputError(f"{path}: choose the drone's poses (--pose-topic, or 'pose_topic' in a recipe): {listed}.")

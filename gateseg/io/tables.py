@@ -10,11 +10,11 @@ from pathlib import Path
 from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
 
-_FEWEST_SEPARATORS = 6  # in a row of any table that we read
+_MIN_SEPARATORS = 6  # in a row of any table that we read
 
 
 def _separator(lines: list[str]) -> str:
-    """Return the mark that parts the longest rows into the most numbers, since a comma may be a decimal one."""
+    """Return the delimiter that splits the longest rows into the most numbers, since a comma may be a decimal one."""
     sample = heapq.nlargest(50, (line for line in lines if not line.lstrip().startswith("#")), key=len)
 
     def merit(mark: str) -> tuple[int, bool]:
@@ -25,14 +25,14 @@ def _separator(lines: list[str]) -> str:
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Return the line number and cells of each row that has any. Commas, semicolons, tabs, bars or spaces part them."""
+    """Return the line number and cells of each row that has any. Commas, semicolons, tabs, bars or spaces delimit."""
     lines = read_text(path).splitlines()
     separator = _separator(lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, start = [], 1
     try:
         for cells in reader:
-            if reader.line_num > start and any(cell.count(separator) >= _FEWEST_SEPARATORS for cell in cells):
+            if reader.line_num > start and any(cell.count(separator) >= _MIN_SEPARATORS for cell in cells):
                 raise InputError(f"{path}, line {start}: a quotation mark takes in the rows below. Close or delete it.")
             start = reader.line_num + 1
             cells = [cell.strip() for cell in cells]
@@ -46,7 +46,7 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def refuse_thousands(path: Path, rows: Sequence[tuple[int, list[str]]], digits: int) -> None:
-    """Refuse a table in which each number with a point, or each with a comma, may be thousands of so many digits.
+    """Refuse a table in which every point, or every comma, may be a thousands separator after up to `digits` digits.
 
     1,097 and 1.097 are a thousand or one, unless other numbers show that their mark is the decimal one.
     """

@@ -20,7 +20,7 @@ _OPTIONS: dict[str, tuple[str, Any, str]] = {
     "learning_rate": ("model.learning_rate", float, "The schedule's peak."),
     "crop": ("data.crop", int, "Side of the training crops; 0 trains on whole frames."),
     "batch_size": ("data.batch_size", int, "Samples in a step, in each process."),
-    "accumulate": ("trainer.accumulate_grad_batches", int, "Batches that make one step."),
+    "accumulate": ("trainer.accumulate_grad_batches", int, "Batches of gradient accumulation in each step."),
     "gradient_clip": ("trainer.gradient_clip_val", float, "The largest norm of the gradient."),
     "epochs": ("trainer.max_epochs", int, "Passes over the dataset."),
     "minutes": ("minutes", float, "Wall time that the schedule is fitted to."),

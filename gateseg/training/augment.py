@@ -1,4 +1,4 @@
-"""Augmentation: a random view of each sample, then what a camera and a video link do to it."""
+"""Augmentation: a random affine crop of each sample, then the photometric effects of a camera and a video link."""
 
 import math
 import os
@@ -14,11 +14,11 @@ import numpy as np
 from gateseg.core.images import Size
 from gateseg.geometry.polylines import split
 
-_LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
+_LUT_INPUT = np.arange(256, dtype=np.float32)[:, None, None] / 255
 
 
 def random_window(rng: Random, edges: np.ndarray, frame: Size, window: Size) -> np.ndarray:
-    """Return a 2x3 transform from a frame into a window on it, which is usually on a gate."""
+    """Return a random 2x3 affine transform from a frame to a crop of size `window`, usually on a labelled edge."""
     zoom, angle = math.exp(rng.uniform(-0.35, 0.2)), rng.gauss(0, 0.05)
     cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
     linear = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
@@ -42,7 +42,7 @@ class Exposure(A.ImageOnlyTransform):
         if rng.random() < 0.2:  # exposed for a dark ceiling, which burns out the floor and any white print
             gain *= rng.uniform(1.2, 2)
         glare = rng.choice([0, rng.uniform(0, 0.3)]) * np.array([rng.uniform(0.7, 1.2) for _ in range(3)])
-        curve = (_LEVELS * gain).clip(0, 1) ** math.exp(rng.gauss(-0.05, 0.25))
+        curve = (_LUT_INPUT * gain).clip(0, 1) ** math.exp(rng.gauss(-0.05, 0.25))
         return cv2.LUT(img, ((glare + (1 - glare) * curve) * 255 + 0.5).astype(np.uint8))
 
 
@@ -57,8 +57,8 @@ class Bloom(A.ImageOnlyTransform):
         return cv2.addWeighted(img, 1, cv2.resize(glow, img.shape[1::-1]), rng.uniform(0.15, 0.8), 0)
 
 
-class Sheen(A.ImageOnlyTransform):
-    """Broad patches of light and shade, and the shine of polished things."""
+class UnevenLighting(A.ImageOnlyTransform):
+    """Low-frequency random gain and offset: patches of light and shade, and specular highlights."""
 
     def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
         rng, size = self.py_random, img.shape[1::-1]
@@ -67,15 +67,15 @@ class Sheen(A.ImageOnlyTransform):
         return cv2.add(cv2.multiply(img, gain, dtype=cv2.CV_8U), shine.clip(0), dtype=cv2.CV_8U)
 
 
-class Halos(A.ImageOnlyTransform):
-    """An FPV camera's sharpening, which goes far past what albumentations' own allows."""
+class UnsharpMask(A.ImageOnlyTransform):
+    """An FPV camera's over-sharpening, with halos. It is far stronger than albumentations' `UnsharpMask` allows."""
 
     def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
         amount, soft = self.py_random.uniform(0.3, 2.5), cv2.GaussianBlur(img, (0, 0), self.py_random.uniform(0.6, 1.8))
         return cv2.addWeighted(img, 1 + amount, soft, -amount, 0)
 
 
-class ChromaSmear(A.ImageOnlyTransform):
+class ChromaBlur(A.ImageOnlyTransform):
     """Colour at a fraction of the resolution, as subsampling and analogue video have it."""
 
     def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
@@ -85,8 +85,8 @@ class ChromaSmear(A.ImageOnlyTransform):
         return cv2.cvtColor(smeared, cv2.COLOR_YCrCb2RGB)
 
 
-class Static(A.ImageOnlyTransform):
-    """Sensor grain, and sometimes the streaks of a weak analogue link."""
+class SensorNoise(A.ImageOnlyTransform):
+    """Gaussian noise, and sometimes the streaks of a weak analogue link."""
 
     def __init__(self, p: float) -> None:
         super().__init__(p=p)
@@ -104,7 +104,7 @@ class Static(A.ImageOnlyTransform):
 
 
 class Saturation(A.ImageOnlyTransform):
-    """More or less colour, and now and then a monochrome camera. It is one pass, where the libraries' make several."""
+    """Saturation jitter, and now and then greyscale. It takes one pass, where `ColorJitter` takes several."""
 
     def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
         factor = math.exp(self.py_random.gauss(0, 0.3)) * (self.py_random.random() > 0.04)
@@ -112,7 +112,7 @@ class Saturation(A.ImageOnlyTransform):
 
 
 def apply_chain(chain: A.Compose, image: np.ndarray, seed: int, rng: Random) -> np.ndarray:
-    """Augment an image by a seed alone: albumentations would repeat its draws in each epoch's workers."""
+    """Augment an image with an explicit seed: albumentations would repeat its draws in each epoch's workers."""
     chain.set_random_state(np.random.default_rng(seed), rng)
     return chain(image=image)["image"]
 
@@ -124,17 +124,19 @@ def video_chain() -> A.Compose:
             Exposure(p=0.9),
             Bloom(p=0.35),
             A.GaussianBlur(sigma_limit=(0.4, 1.3), p=0.2),
-            Static(p=0.4),
-            ChromaSmear(p=0.3),
-            Halos(p=0.6),
+            SensorNoise(p=0.4),
+            ChromaBlur(p=0.3),
+            UnsharpMask(p=0.6),
             A.ImageCompression(quality_range=(25, 90), p=0.25),
             Saturation(p=1),
         ]
     )
 
 
-def light_chain() -> A.Compose:
+def mild_chain() -> A.Compose:
     """Return a milder augmentation, for frames that are shrunk so far that little of a camera's artefacts is left."""
     # Rendered outlines are crisper than any print or any lens, and a network would come to rely on that.
     blur = A.GaussianBlur(blur_limit=(3, 3), sigma_limit=(0.35, 0.8), p=0.65)
-    return A.Compose([Sheen(p=0.5), Exposure(p=0.45), Bloom(p=0.15), blur, Static(p=0.15), Saturation(p=0.5)])
+    return A.Compose(
+        [UnevenLighting(p=0.5), Exposure(p=0.45), Bloom(p=0.15), blur, SensorNoise(p=0.15), Saturation(p=0.5)]
+    )

@@ -20,7 +20,7 @@ from gateseg.data.store import Dataset, spread
 from gateseg.training.objective import objective_of
 
 VALIDATION_SAMPLES = 128  # of each source
-SHORTEST_EPOCH = 50  # batches, so that a tiny dataset is not validated after every step
+MIN_EPOCH_BATCHES = 50  # so that a tiny dataset is not validated after every step
 WORKER_GRACE_SECONDS = 3
 
 Draw = tuple[int, int | None]
@@ -40,7 +40,7 @@ class Examples(torch.utils.data.Dataset):
 
 
 class Draws(Sampler[Draw]):
-    """One process's share of an epoch, with the sources weighted. It depends on the seed and the epoch alone."""
+    """A distributed, resumable sampler that weights the sources. Its order depends only on the seed and the epoch."""
 
     def __init__(
         self, sources: list[tuple[np.ndarray, float]], length: int, seed: int, augment: bool, rank: int, ranks: int
@@ -91,7 +91,7 @@ class DataModule(LightningDataModule):
         self.augment, self.workers = augment, workers
         self.window = (min(train.crop, self.size[0]), min(train.crop, self.size[1])) if train.crop else self.size
         self.split = self.dataset.split()
-        if train.teacher:  # it stands in for missing labels
+        if train.teacher:  # its predictions replace missing labels, so unlabelled samples are used too
             sequences = np.array(self.dataset.column("sequence"))
             for source, (_, held) in self.split.items():
                 indices = self.dataset.indices(source)
@@ -118,7 +118,7 @@ class DataModule(LightningDataModule):
         indices = {source: train for source, (train, _) in self.split.items() if len(train)}
         total = sum(map(len, indices.values()))
         sources = [(train, entries[name].weight * len(train)) for name, train in indices.items()]
-        length = max(total, SHORTEST_EPOCH * self.batch_size * ranks)
+        length = max(total, MIN_EPOCH_BATCHES * self.batch_size * ranks)
         draws = Draws(sources, length, torch.initial_seed(), self.augment, self.trainer.global_rank, ranks)
         epoch, batches = self.trainer.current_epoch, self.trainer.fit_loop.epoch_loop.batch_progress
         draws.resume(*(epoch + 1, 0) if batches.is_last_batch else (epoch, batches.current.ready * self.batch_size))

@@ -42,7 +42,7 @@ class Segmenter(LightningModule):
             weights: pretrained, random, a gateseg checkpoint, or a timm weights file.
             size: The input's width and height, each a multiple of 32.
             learning_rate: The schedule's peak.
-            teacher: A checkpoint to distil from. Its masks join the labels, and stand in where there are none.
+            teacher: A checkpoint to distil from. Its masks are averaged with the labels, or replace missing ones.
             task: What it learns. The dataset decides.
         """
         super().__init__()
@@ -60,7 +60,7 @@ class Segmenter(LightningModule):
             raise InputError(f"{weights}: the compact {noun} network starts from {starts}.")
         self.network = self.objective.network(network, self.size, "random" if own else weights)
         if own:
-            self._adopt(read_checkpoint(Path(weights)), weights)
+            self._load_weights(read_checkpoint(Path(weights)), weights)
         self.network.to(memory_format=torch.channels_last)
         # In a list, which keeps it out of the checkpoint and the optimiser
         self.teachers = [Segmenter.load(locate("checkpoint", teacher))] if teacher else []
@@ -78,11 +78,11 @@ class Segmenter(LightningModule):
         """Read a checkpoint for inference, without running any code from it."""
         checkpoint = read_checkpoint(path)
         module = cls(**checkpoint["hyper_parameters"] | {"weights": "random", "teacher": None})
-        module._adopt(checkpoint, path)
+        module._load_weights(checkpoint, path)
         module.on_load_checkpoint(checkpoint)
         return module.eval()
 
-    def _adopt(self, checkpoint: dict[str, Any], origin: str | Path) -> None:
+    def _load_weights(self, checkpoint: dict[str, Any], origin: str | Path) -> None:
         if (task := checkpoint["hyper_parameters"].get("task", DEFAULT_TASK)) != self.task:
             raise InputError(f"{origin}: trained for the task {task}, not {self.task}.")
         theirs, ours = checkpoint["hyper_parameters"]["network"], self.hparams["network"]
@@ -108,8 +108,8 @@ class Segmenter(LightningModule):
         return self.network(image)
 
     @torch.no_grad()
-    def teach(self, image: Tensor, shape: Sequence[int]) -> Tensor:
-        """Return this network's masks for a student, which may work at another size."""
+    def soft_targets(self, image: Tensor, shape: Sequence[int]) -> Tensor:
+        """Return this network's probabilities as a student's distillation targets, resized to `shape`."""
         if image.shape[2:] != self.size[::-1]:
             image = F.interpolate(image, self.size[::-1], mode="bilinear", antialias=True)
         return F.interpolate(self(image)["mask"].float().sigmoid(), shape, mode="bilinear", antialias=True)
@@ -120,20 +120,20 @@ class Segmenter(LightningModule):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         outputs = self(batch["image"])
         for teacher in self.teachers:
-            taught = teacher.to(self.device).teach(batch["image"], batch["target"].shape[2:])
-            batch["target"] = torch.where(batch["labelled"].view(-1, 1, 1, 1), (batch["target"] + taught) / 2, taught)
+            soft = teacher.to(self.device).soft_targets(batch["image"], batch["target"].shape[2:])
+            batch["target"] = torch.where(batch["labelled"].view(-1, 1, 1, 1), (batch["target"] + soft) / 2, soft)
         loss = self.objective.loss(outputs, batch)
         self.loss.update(loss.detach())
         self.log("loss", loss)
         if index == 0:
-            self._show("training", batch, outputs["mask"])
+            self._log_images("training", batch, outputs["mask"])
         return loss
 
     def validation_step(self, batch: Batch, index: int, dataloader_idx: int = 0) -> None:
         source, outputs = self.trainer.datamodule.validated[dataloader_idx], self(batch["image"])  # type: ignore[attr-defined]
         self.scores[source].add(outputs, batch)
         if index == 0:
-            self._show(f"validation/{source}", batch, outputs["mask"])
+            self._log_images(f"validation/{source}", batch, outputs["mask"])
 
     def on_train_epoch_end(self) -> None:
         """Record the epoch. Validation has run by now."""
@@ -146,7 +146,7 @@ class Segmenter(LightningModule):
         self.scores.clear()
         self.loss.reset()
 
-    def _show(self, tag: str, batch: Batch, logits: Tensor) -> None:
+    def _log_images(self, tag: str, batch: Batch, logits: Tensor) -> None:
         """Send TensorBoard the batch, with targets in green and predictions in magenta."""
         if not isinstance(self.logger, TensorBoardLogger):
             return

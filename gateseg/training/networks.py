@@ -62,7 +62,7 @@ class CompactEncoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Merges features from coarse to fine, then unfolds the finest, at stride 4, into `mask`.
+    """Merges features from coarse to fine, as an FPN does, then pixel-shuffles those at stride 4 into `mask`.
 
     A task's head is a subclass, which may add outputs.
     """
@@ -75,7 +75,7 @@ class Decoder(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in zip(widths[1:], widths, strict=False))
         self.blocks = nn.ModuleList(Residual(width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], (4 // OUTPUT_STRIDE) ** 2, 1)
-        self.head.bias = nn.Parameter(torch.full((self.head.out_channels,), -3.0))  # edges are rare
+        self.head.bias = nn.Parameter(torch.full((self.head.out_channels,), -3.0))  # positive pixels are rare
 
     def merge(self, features: list[Tensor]) -> Tensor:
         """Return the merged features, at the stride of the finest."""

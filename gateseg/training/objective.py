@@ -32,7 +32,7 @@ class Objective(ABC):
     pretrained: ClassVar[str | None] = None
     """The bundled checkpoint that the compact network can start from."""
     distils: ClassVar[bool] = False
-    """Whether a teacher's `mask` can stand in for `target`. Examples then say whether they are `labelled`."""
+    """Whether a teacher's `mask` can replace `target`. Examples then say whether they are `labelled`."""
 
     @abstractmethod
     def network(self, name: str, size: Size, weights: str = "random") -> Network:
@@ -40,7 +40,7 @@ class Objective(ABC):
 
     @abstractmethod
     def example(self, sample: Sample, size: Size, window: Size, seed: int | None, validation: bool) -> dict[str, Any]:
-        """Return a sample's `image`, RGB uint8 at `size`, and its targets. A `seed` augments it into a `window`."""
+        """Return a sample's `image`, RGB uint8 at `size`, and targets. A `seed` augments it and crops to `window`."""
 
     @abstractmethod
     def loss(self, outputs: Outputs, batch: Batch) -> Tensor:

@@ -1,4 +1,4 @@
-"""The training settings that suit each network, where the recipe and the command line are silent."""
+"""Each network's default training settings, which the recipe and the command line override."""
 
 from typing import Any
 

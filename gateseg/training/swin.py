@@ -9,14 +9,14 @@ from torch.nn import functional as F
 
 from gateseg.training.encoders import TimmEncoder
 
-LARGEST_LOGIT_SCALE = math.log(100)
+MAX_LOGIT_SCALE = math.log(100)
 
 
 class FastSwin(nn.Module):
     """A trained SwinV2 encoder, for one image at a time. It takes over the encoder's weights.
 
-    Tokens are rows, (N, C). Rolling and cutting into windows is one gather by a stored order, and only attention cares
-    where a token is, so each block leaves the rows as the next one wants them.
+    Tokens are rows, (N, C). The cyclic shift and the window partition are one gather with a stored index. Only
+    attention depends on the order of the rows, so each block outputs them in the next block's window order.
     """
 
     def __init__(self, encoder: TimmEncoder, dtype: torch.dtype) -> None:
@@ -31,11 +31,11 @@ class FastSwin(nn.Module):
             for stage, grid in zip(stages, self.grids, strict=True):
                 windows = [_windows(block, grid) for block in stage.blocks]
                 raster = torch.arange(math.prod(grid))
-                # Padded windows have more rows than there are tokens, so those blocks keep the picture's order.
+                # Padded windows have more rows than there are tokens, so those blocks keep raster order.
                 orders = [order if len(order) == len(raster) else raster for order in windows] + [raster]
                 first = not self.stages
                 entry = (
-                    [_Rows(orders[0]), _Norm(embedding.norm)]
+                    [_Gather(orders[0]), _Norm(embedding.norm)]
                     if first
                     else [_Merge(stage.downsample, grid, orders[0], dtype)]
                 )
@@ -54,15 +54,15 @@ class FastSwin(nn.Module):
 
 
 def _windows(block: Any, grid: tuple[int, int]) -> Tensor:
-    """Return a block's tokens window by window, by their places in the picture. Padding is one past the last."""
+    """Return a block's tokens window by window, as raster indices. Padding is one past the last."""
     count, (down, across) = math.prod(grid), block.window_size
     rolled = torch.arange(count).view(grid).roll([-shift for shift in block.shift_size], (0, 1))
     padded = F.pad(rolled, (0, -grid[1] % across, 0, -grid[0] % down), value=count)
     return padded.view(len(padded) // down, down, -1, across).transpose(1, 2).flatten()
 
 
-class _Rows(nn.Module):
-    """Takes rows in a fixed order. It leaves nothing in the graph if they are in that order already."""
+class _Gather(nn.Module):
+    """Gathers rows in a fixed order. It leaves nothing in the graph if they are in that order already."""
 
     order: Tensor
 
@@ -87,12 +87,12 @@ class _Norm(nn.Module):
 
 
 class _Merge(nn.Module):
-    """Patch merging, from the picture's order to `order` on the smaller `grid`."""
+    """Patch merging, from raster order to `order` on the smaller `grid`."""
 
     def __init__(self, merging: Any, grid: tuple[int, int], order: Tensor, dtype: torch.dtype) -> None:
         super().__init__()
         fours = torch.arange(4 * len(order)).view(grid[0], 2, grid[1], 2).permute(0, 2, 3, 1).reshape(-1, 4)
-        self.fours, self.reduction, self.norm = _Rows(fours[order]), merging.reduction.to(dtype), _Norm(merging.norm)
+        self.fours, self.reduction, self.norm = _Gather(fours[order]), merging.reduction.to(dtype), _Norm(merging.norm)
 
     def forward(self, tokens: Tensor) -> Tensor:
         fours = self.fours(tokens.to(self.reduction.weight.dtype))
@@ -104,8 +104,8 @@ class _Block(nn.Module):
 
     def __init__(self, block: Any, windows: Tensor, onward: Tensor, dtype: torch.dtype) -> None:
         super().__init__()
-        self.padded = _Rows(windows) if len(windows) > len(onward) else None
-        self.skip, self.branch = _Rows(onward), _Rows(windows.argsort()[onward] if self.padded else onward)
+        self.padded = _Gather(windows) if len(windows) > len(onward) else None
+        self.skip, self.branch = _Gather(onward), _Gather(windows.argsort()[onward] if self.padded else onward)
         self.attention = _Attention(block.attn, block.get_attn_mask(), dtype)
         self.mlp, self.norm1, self.norm2 = block.mlp.to(dtype), _Norm(block.norm1), _Norm(block.norm2)
 
@@ -132,7 +132,7 @@ class _Attention(nn.Module):
         if shift_mask is not None:
             bias = bias + shift_mask[:, None]
         self.register_buffer("bias", bias.to(dtype).contiguous())
-        scale = attention.logit_scale.clamp(max=LARGEST_LOGIT_SCALE).exp()
+        scale = attention.logit_scale.clamp(max=MAX_LOGIT_SCALE).exp()
         self.register_buffer("scale", torch.stack([scale, torch.ones_like(scale)])[:, None])  # for q, and for k
         attention.qkv.bias = nn.Parameter(torch.cat([attention.q_bias, attention.k_bias, attention.v_bias]))
         self.qkv, self.proj = attention.qkv.to(dtype), attention.proj.to(dtype)

@@ -17,7 +17,7 @@ from gateseg.io.bags.containers import Container, bag_files, open_container
 from gateseg.io.bags.images import UNREADABLE, encoding_of, message_bits, to_rgb
 from gateseg.io.bags.messages import FFMPEG_PACKET, FOXGLOVE, stamp
 from gateseg.io.bags.video import pictures, video_codec, video_decoder
-from gateseg.io.bit_depth import FULL
+from gateseg.io.bit_depth import FULL_BITS
 from gateseg.io.video.display import displayed
 from gateseg.io.video.files import numbered
 
@@ -27,7 +27,7 @@ IMAGE_KINDS = (
     *(FOXGLOVE + name for name in ("RawImage", "CompressedImage", "CompressedVideo")),
     FFMPEG_PACKET,
 )
-LONGEST_SKIP = 16  # frames that are read past, before seeking is quicker
+MAX_SKIP_FRAMES = 16  # over a longer gap, seeking is quicker than reading on
 
 
 class _Message(NamedTuple):
@@ -97,11 +97,11 @@ class Bag(Recording):
                 return self._video_entries(listed, shown, codec, skipped)
             bits = 0
             for _, message in listing():
-                bits = bits if bits == FULL else max(bits, message_bits(message))
+                bits = bits if bits == FULL_BITS else max(bits, message_bits(message))
         except InputError:
             raise
         except UNREADABLE as error:
-            raise bag.misfit(self.topic, error) from None
+            raise bag.malformed(self.topic, error) from None
         return [self._entry(message.number, _Still(message, bits), message.time) for message in listed]
 
     def _entry(self, number: int, key: _Still | _VideoFrame, time: float) -> Entry:
@@ -111,7 +111,7 @@ class Bag(Recording):
     def _video_entries(
         self, listed: list[_Message], shown: list[tuple[int, bool]], codec: str, skipped: list[str]
     ) -> list[Entry]:
-        """List the frames that were decoded, since no field of a message tells its order, or if it is a key frame."""
+        """List the frames that were decoded, since only the decoder knows their order and the key frames."""
         if len(shown) < len(listed):
             skipped.append(
                 f"{self.path}: {len(listed) - len(shown):,} of the {len(listed):,} messages of {self.topic} give no "
@@ -131,7 +131,7 @@ class Bag(Recording):
         return (self._read_video if is_video else self._read_stills)(open_container(self.path), entries, skipped)
 
     def _from(self, bag: Container, start: _Message) -> Iterator[tuple[int, Any]]:
-        """Yield the messages from this one on, each after its number."""
+        """Yield the messages from this one on, as (number, message)."""
         messages = islice(bag.messages(self.topic, start.recorded), start.repeat, None)
         return enumerate((message for _, message in messages), start.number)
 
@@ -140,7 +140,7 @@ class Bag(Recording):
     ) -> Iterator[tuple[Entry, Sample]]:
         runs: list[list[Entry]] = []
         for entry in entries:
-            if not runs or entry.key.message.number - runs[-1][-1].key.message.number > LONGEST_SKIP:
+            if not runs or entry.key.message.number - runs[-1][-1].key.message.number > MAX_SKIP_FRAMES:
                 runs.append([])
             runs[-1].append(entry)
         for run in runs:
@@ -165,7 +165,7 @@ class Bag(Recording):
         next(frames, None)
         for entry in entries:
             message, key_frame, _ = entry.key
-            if at is None or key_frame.number > at + LONGEST_SKIP:
+            if at is None or key_frame.number > at + MAX_SKIP_FRAMES:
                 frames = pictures(decoder, self._from(bag, key_frame))
             picture = next((picture for picture in frames if picture.pts == message.number), None)
             at = None if picture is None else message.number

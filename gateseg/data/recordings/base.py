@@ -15,10 +15,10 @@ class Entry(NamedTuple):
 
     name: str
     path: Path
-    """Its file or, for one that has none, its name beside its recording. Labels are matched to this."""
+    """Its image file or, in a video or a bag, a made-up path beside the recording. Labels are matched to this."""
     sequence: str
     key: Any = None
-    """How its recording finds it."""
+    """What its recording needs to read it, such as an index or a timestamp."""
     time: float | None = None
     """Seconds on the recording's clock."""
     labelled: bool = False
@@ -27,13 +27,13 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Recording(ABC):
-    """Where frames are. It holds nothing open and no list, so it is cheap to send to a worker."""
+    """A video, bag, folder or dataset. It holds no open file and no frame list, so it is cheap to send to a worker."""
 
     path: Path
 
     @abstractmethod
     def entries(self, skipped: list[str]) -> list[Entry]:
-        """List the frames in order, decoding only what that takes. Add a message to `skipped` if some are lost."""
+        """List the frames in order, decoding as little as possible. Add a message to `skipped` if some are lost."""
 
     @abstractmethod
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:

@@ -23,10 +23,11 @@ VIDEO_SUFFIXES = frozenset(
 Stamped = Iterator[tuple[int, av.VideoFrame]]
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     stamp: int
+    """The frame's presentation timestamp (PTS)."""
     key_frame: int | None
-    """The stamp of the key frame before it. None in a stream without stamps, where `stamp` is the frame's number."""
+    """The PTS of the key frame before it. None in a stream without timestamps, where `stamp` is the frame's number."""
     seekable: bool = False
 
 
@@ -49,11 +50,11 @@ class Video(Recording):
         for stamp in stamps if timeline.stamped and len(stamps) == timeline.count else [None] * timeline.count:
             number, time = timeline.place(stamp)
             if stamp is None:
-                place = _Place(number, None)
+                position = _Position(number, None)
             else:
-                place = _Place(stamp, keys[bisect_right(keys, stamp) - 1], timeline.seekable)
+                position = _Position(stamp, keys[bisect_right(keys, stamp) - 1], timeline.seekable)
             name = numbered(self.path, number)
-            entries.append(Entry(name, self.path.with_name(name), self.path.name, place, time))
+            entries.append(Entry(name, self.path.with_name(name), self.path.name, position, time))
         return entries
 
     def read(self, entries: Sequence[Entry], skipped: list[str]) -> Iterator[tuple[Entry, Sample]]:
@@ -64,30 +65,30 @@ class Video(Recording):
             at: float = float("-inf")
             picture = None
             for entry in entries:
-                place = entry.key
-                if place.key_frame is None:
+                position = entry.key
+                if position.key_frame is None:
                     frames = frames or ((number, picture) for number, _, picture in timeline.pictures([]))
-                elif place.seekable and (frames is None or place.key_frame > at):
-                    frames = self._seek(container, place)
-                elif frames is None or (not place.seekable and place.key_frame > timeline.end):
-                    frames = _skip(stream, in_order, place.key_frame)
-                while at < place.stamp:
+                elif position.seekable and (frames is None or position.key_frame > at):
+                    frames = self._seek(container, position)
+                elif frames is None or (not position.seekable and position.key_frame > timeline.end):
+                    frames = _skip(stream, in_order, position.key_frame)
+                while at < position.stamp:
                     at, picture = next(frames, (float("inf"), None))
-                if at == place.stamp and picture is not None and not picture.is_corrupt:
+                if at == position.stamp and picture is not None and not picture.is_corrupt:
                     yield entry, Sample(displayed(picture, aspect), None)
                 else:
                     skipped.append(f"{self.path}: the frame {entry.name} is damaged.")
 
-    def _seek(self, container: av.container.InputContainer, place: _Place) -> Stamped:
-        """Return the frames from one at or before a place. Some containers seek late, and are asked for earlier."""
+    def _seek(self, container: av.container.InputContainer, position: _Position) -> Stamped:
+        """Seek to a position's key frame, and return the frames from there. If that overshoots, seek further back."""
         stream = container.streams.video[0]
-        assert place.key_frame is not None and stream.time_base
+        assert position.key_frame is not None and stream.time_base
         for seconds in 0, 1, 10:
             with suppress(av.FFmpegError):
-                container.seek(place.key_frame - int(seconds / stream.time_base), stream=stream)
+                container.seek(position.key_frame - int(seconds / stream.time_base), stream=stream)
                 frames = _with_stamps(_decode(container))
                 first = next(frames, None)
-                if first and first[0] <= place.key_frame:
+                if first and first[0] <= position.key_frame:
                     return chain([first], frames)
         return self._from_start()
 

@@ -3,20 +3,20 @@
 from typing import Any
 
 ANSWER_SECONDS = 3.0  # for a flight controller to answer, before the flight
-NEUTRAL_SECONDS = 0.2  # of repeats before a link goes silent, in case some are lost
-LONGEST_HOLD = 0.5  # seconds for which a killed process's last command may be flown
-LOST = "the flight controller is silent"
+NEUTRAL_SECONDS = 0.2  # of neutral setpoints before a link goes silent, in case some are lost
+MAX_HOLD_SECONDS = 0.5  # for which a flight controller may hold the last command of a killed process
+LINK_LOST = "the flight controller is silent"
 
 
 class Link:
-    """No link: nothing is sent. Real ones override the methods, none of which may wait."""
+    """The null link, which sends nothing. Subclasses override the methods, none of which may block."""
 
     real = False
     """Whether it can move a real drone."""
     switch: bool | None = None
     """Whether the flight controller is taking its commands from this link; `None` if it cannot say."""
     automatic = True
-    """Whether the policy may engage with nobody's word."""
+    """Whether the policy engages by itself, without the pilot's switch or the operator's go."""
     heading: float | None = None
     """Where the drone faces, in radians to the left of north; `None` if the link cannot say."""
     lag: float | None = None
@@ -27,10 +27,10 @@ class Link:
         return None
 
     def standby(self) -> None:
-        """Send something harmless to switch over to."""
+        """Send a neutral setpoint, so that the pilot can switch over to this link."""
 
     def send(self, command: Any) -> None:
-        """Send a `Command`, or on a link for hallways a `Velocity`."""
+        """Send a `Command` or a `Velocity`, whichever this link carries."""
 
     def safe(self, seconds: float) -> None:
-        """Keep to the safe state, which began this long ago."""
+        """Send what the safe state calls for, `seconds` after it began."""

@@ -12,7 +12,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
 
 MAX_BYTES = 2 * 2**20  # a `dump all` is about 40 kB
-OLDEST = 4, 2
+MIN_VERSION = 4, 2
 AXES = "roll", "pitch", "yaw"
 SAVE_AGAIN = "Type `diff all` in Betaflight's CLI, and save all that it prints."
 
@@ -27,7 +27,7 @@ RateLimit = Annotated[int, Field(ge=200, le=1998)]
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08]")
 _HEADER = re.compile(r"(?:# ?)+(\w+) ?/ ?\S+ (?:\(\w*\) )?(\d{1,4})\.(\d{1,3})\.(\d{1,3})(\S*)")
 _SET = re.compile(r"set (\w+) ?= ?(.*)", re.IGNORECASE)
-_NUMBERS = {"profile": 1, "rateprofile": 1, "battery_profile": 1, "rxrange": 3, "aux": 5, "adjrange": 6}
+_MIN_ARGUMENTS = {"profile": 1, "rateprofile": 1, "battery_profile": 1, "rxrange": 3, "aux": 5, "adjrange": 6}
 
 
 class ModeRange(NamedTuple):
@@ -114,19 +114,19 @@ def parse_config(text: str, source: str) -> Config:
     lines = [" ".join(line.split()) for line in _ESCAPES.sub("", text).splitlines()]
     header, lines = _last_listing(lines, source)
     version = int(header[2]), int(header[3]), int(header[4])
-    if header[1] != "Betaflight" or version < OLDEST:
+    if header[1] != "Betaflight" or version < MIN_VERSION:
         raise InputError(
             f"{source}: this is from {header[1]} {header[2]}.{header[3]}, whose sticks mean something else. "
-            f"Betaflight {OLDEST[0]}.{OLDEST[1]} or later is needed."
+            f"Betaflight {MIN_VERSION[0]}.{MIN_VERSION[1]} or later is needed."
         )
-    facts = _replay(lines, source)
-    facts.update(source=source, version=version, prerelease=header[5])
+    fields = _replay(lines, source)
+    fields.update(source=source, version=version, prerelease=header[5])
     defaults: dict[str, Any] = {}
     if version < (4, 3):
         defaults = {f"{axis}_{name}": value for axis in AXES for name, value in (("rc_rate", 100), ("srate", 70))}
         defaults["rates_type"] = "BETAFLIGHT"
     config = validate(
-        Config, defaults | {key: value.upper() for key, value in facts["settings"].items()} | facts, source
+        Config, defaults | {key: value.upper() for key, value in fields["settings"].items()} | fields, source
     )
     if len(set(config.map)) < len(config.map) or any(low == high for low, high in config.rxrange):
         raise InputError(f"{source}: its `map` repeats a channel, or an `rxrange` is empty. {SAVE_AGAIN}")
@@ -146,8 +146,8 @@ def _last_listing(lines: list[str], source: str) -> tuple[re.Match[str], list[st
 
 
 def _replay(lines: list[str], source: str) -> dict[str, Any]:
-    """Follow the commands as the firmware would, and return what they leave selected."""
-    facts: dict[str, Any] = {}
+    """Apply the CLI commands as the firmware would, and return the resulting fields of `Config`."""
+    fields: dict[str, Any] = {}
     sections: dict[tuple[str, int], dict[str, str]] = defaultdict(dict)
     tables: dict[str, dict[int, list[int]]] = defaultdict(dict)
     features, section, whole = set(), ("master", 0), False
@@ -157,30 +157,30 @@ def _replay(lines: list[str], source: str) -> dict[str, Any]:
             name = setting[1].lower()
             owner = ("master", 0) if name in Config.model_fields else section  # wherever the line has been put
             if name in RateProfile.model_fields:
-                owner = "rateprofile", facts.get("rateprofile", 0)
+                owner = "rateprofile", fields.get("rateprofile", 0)
             sections[owner][name] = setting[2]
-        elif command in _NUMBERS:
-            if len(words) < _NUMBERS[command] or not all(re.fullmatch(r"-?\d{1,9}", word) for word in words):
+        elif command in _MIN_ARGUMENTS:
+            if len(words) < _MIN_ARGUMENTS[command] or not all(re.fullmatch(r"-?\d{1,9}", word) for word in words):
                 raise InputError(f"{source}: '{line[:60]}' is not as Betaflight prints it. {SAVE_AGAIN}")
             index, *values = (int(word) for word in words)
             tables[command][index] = values
             if command.endswith("profile"):
-                section, facts[command] = (command, index), index
+                section, fields[command] = (command, index), index
         elif command == "feature" and words:
             features.discard(words[0].removeprefix("-").upper())
             features.update([] if words[0].startswith("-") else [words[0].upper()])
         elif command == "map" and words:
-            facts["map"] = words[0].upper()
+            fields["map"] = words[0].upper()
         elif command == "mcu_id" and words:
-            facts["mcu_id"] = words[0]
+            fields["mcu_id"] = words[0]
         elif command == "set" or words[:2] == ["set", "to"]:
             raise InputError(f"{source}: at '{line[:60]}', a setting is cut short or was changed later. {SAVE_AGAIN}")
         whole |= line in ("save", "batch end", "# save configuration")
-    if not whole or "rateprofile" not in facts:
+    if not whole or "rateprofile" not in fields:
         raise InputError(f"{source}: it ends before the selected rate profile and `save`. {SAVE_AGAIN}")
-    selected = [("master", 0), *((kind, facts.get(kind, 0)) for kind in _NUMBERS if kind.endswith("profile"))]
+    selected = [("master", 0), *((kind, fields.get(kind, 0)) for kind in _MIN_ARGUMENTS if kind.endswith("profile"))]
     modes = [ModeRange(row[0], row[2], row[3], any(row[5:6])) for row in tables["aux"].values()]
-    return facts | {
+    return fields | {
         "settings": {name: value for key in selected for name, value in sections[key].items()},
         "features": features,
         "rxrange": [tables["rxrange"].get(index, (1000, 2000)) for index in range(4)],

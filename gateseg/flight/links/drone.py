@@ -15,7 +15,7 @@ from gateseg.flight.commands import GRAVITY
 from gateseg.flight.links.betaflight import Config, parse_config, read_config
 from gateseg.flight.links.sticks import Sticks
 
-IDLE_MARGIN = 3.0  # m/s²: the map's first thrust is the least that is ever sent
+IDLE_MARGIN = 3.0  # m/s² by which the map's first thrust, the least that is ever sent, may exceed the airframe's idle
 
 
 def _read_diff(value: Any, info: ValidationInfo) -> Any:
@@ -41,7 +41,7 @@ class Drone(Settings):
     accept_held_commands: bool = False
     """Fly although the last command would be held for long, if this computer or its cable failed."""
     safe_thrust: Annotated[float, Field(ge=0, le=GRAVITY)] = 8.0
-    """Betaflight's in the safe state, in m/s². It is under a hover's because centred sticks do not level the drone."""
+    """The safe state's thrust on Betaflight, in m/s². It is below hover, as centred sticks do not level the drone."""
     link_timeout: Annotated[float, Field(gt=0, le=60)] = 0.25
     """Seconds of silence from the flight controller that count as a lost link."""
     ack_timeout: Annotated[float, Field(ge=0.02, le=60)] = 0.04
@@ -63,7 +63,7 @@ class Drone(Settings):
         return self
 
     def check_reach(self, airframe: Mapping[str, Any], path: Path) -> None:
-        """Refuse a drone that cannot give all that a policy for this airframe may ask."""
+        """Refuse a drone that cannot reach the thrust and body rates that a policy for this airframe may command."""
         if not self.thrust_map:
             raise InputError(f"{path}: a racing policy asks for thrust. Add a thrust_map: see docs/flying.md.")
         if self.thrust_map[-1][1] < airframe["max_thrust_command"]:
@@ -110,7 +110,7 @@ class Drone(Settings):
 
     @cached_property
     def sticks(self) -> Sticks:
-        """Betaflight's."""
+        """The inverse of Betaflight's rate and throttle curves."""
         assert self.betaflight
         return Sticks(self.betaflight)
 

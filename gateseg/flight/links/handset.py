@@ -6,11 +6,11 @@ from gateseg.flight.links.base import NEUTRAL_SECONDS
 from gateseg.flight.links.drone import Drone
 from gateseg.flight.links.ports import Port, SerialPort
 from gateseg.flight.links.stick_link import StickLink
-from gateseg.flight.links.sticks import ARM, FPV_ANGLE_MIX, LOWEST, NOT_ACRO, RATE_PROFILE_ADJUSTMENT, require
+from gateseg.flight.links.sticks import ARM, FPV_ANGLE_MIX, MIN_PULSE_US, NOT_ACRO, RATE_PROFILE_ADJUSTMENT, require
 
 CHANNEL_COUNT, LOW = 16, 172
 CRSF_ADDRESS, CRSF_CHANNELS, SBUS_START = 0xC8, 0x16, 0x0F
-TRIM = 15  # microseconds by which a handset's ends and centre may be off with nothing changed in its mixer
+MAX_TRIM_US = 15  # by which a handset's ends and centre may be off with nothing changed in its mixer
 
 
 def crc8(data: bytes) -> int:
@@ -49,15 +49,15 @@ class HandsetLink(StickLink):
         config = self.sticks.config
         offsets = [config.mid_rc - 1500, *(end for low, high in config.rxrange for end in (low - 1000, high - 2000))]
         assigned = {mode.mode for mode in config.modes}
-        always = {mode.mode for mode in config.modes if mode.low <= LOWEST and mode.high > 2000}
+        always = {mode.mode for mode in config.modes if mode.low <= MIN_PULSE_US and mode.high > 2000}
         require(
             config,
             {
-                # They undo something in the handset's mixer, which these channels may or may not pass through.
+                # These settings compensate for the handset's mixer, which trainer channels may or may not bypass.
                 "`rxrange reset`, `set mid_rc = 1500` and `set yaw_control_reversed = OFF`, with the handset set to "
-                "match": max(map(abs, offsets)) <= TRIM and not config.yaw_control_reversed,
+                "match": max(map(abs, offsets)) <= MAX_TRIM_US and not config.yaw_control_reversed,
                 "ARM on a switch, and off while that is low, as this link sends it": ARM in assigned
-                and not any(mode.mode == ARM and mode.low <= LOWEST < mode.high for mode in config.modes),
+                and not any(mode.mode == ARM and mode.low <= MIN_PULSE_US < mode.high for mode in config.modes),
                 "no `adjrange` that selects the rate profile": RATE_PROFILE_ADJUSTMENT not in config.adjustments,
                 "`set fpv_mix_degrees = 0`": not (config.fpv_mix_degrees and FPV_ANGLE_MIX in assigned),
             }

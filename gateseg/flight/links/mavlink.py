@@ -3,17 +3,14 @@
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gateseg.core.errors import InputError
 from gateseg.core.extras import require
-from gateseg.flight.commands import GRAVITY, Command
-from gateseg.flight.links.base import ANSWER_SECONDS, LONGEST_HOLD, LOST, NEUTRAL_SECONDS, Link
+from gateseg.flight.commands import GRAVITY, Command, Velocity
+from gateseg.flight.links.base import ANSWER_SECONDS, LINK_LOST, MAX_HOLD_SECONDS, NEUTRAL_SECONDS, Link
 from gateseg.flight.links.drone import Drone
 from gateseg.flight.links.ports import Port, open_mavlink_port
-
-if TYPE_CHECKING:  # it brings numba, which racing does without
-    from gateseg.flight.commands import Velocity
 
 ARDUPILOT, PX4, ARMED = 3, 12, 128
 MULTIROTORS = {2, 13, 14}  # of MAV_TYPE: on other vehicles, ArduPilot numbers its modes differently
@@ -27,8 +24,8 @@ BODY_NED = 8  # the one body frame that PX4 takes. Both autopilots turn a veloci
 USE_VELOCITY_AND_YAW_RATE = 0b0101_1100_0111  # masks out the yaw, the acceleration and the position
 
 
-class Rule(NamedTuple):
-    """What one of the autopilot's parameters has to be."""
+class ParameterRule(NamedTuple):
+    """A condition on one of the autopilot's parameters, and the message if it does not hold."""
 
     name: str
     holds: Callable[[float], bool]
@@ -43,7 +40,7 @@ def open_codec(port: Port) -> Any:
 
 
 class AutopilotLink(Link):
-    """Its safe state stands by and then goes silent, which leaves the drone to the autopilot's own failsafe."""
+    """A MAVLink link. Its safe state sends neutral setpoints and then stops, to trip the autopilot's own failsafe."""
 
     real, automatic = True, False
     open_port = staticmethod(open_mavlink_port)
@@ -55,8 +52,8 @@ class AutopilotLink(Link):
         self._target: tuple[int, int] | None = None
         self._parameters: dict[str, float] = {}
         self._started = time.monotonic()
-        self._rules: list[Rule] = []
-        self._heard = self._heard_beat = self._beat = self._asked = -math.inf
+        self._rules: list[ParameterRule] = []
+        self._attitude_time = self._heartbeat_time = self._heartbeat_sent = self._heartbeat_requested = -math.inf
         self._px4 = self._armed = self._streaming = False
         self._connect()
 
@@ -73,12 +70,12 @@ class AutopilotLink(Link):
         self._ask_for_reports()
         self._await("ATTITUDE message", lambda: self.heading is not None, self._ask_for_reports)
 
-    def _list_rules(self) -> list[Rule]:
+    def _list_rules(self) -> list[ParameterRule]:
         return [
-            Rule(
+            ParameterRule(
                 "COM_OF_LOSS_T" if self._px4 else "GUID_TIMEOUT",
-                lambda seconds: seconds <= LONGEST_HOLD,
-                f"the seconds of flying on if this computer failed. Set it to 0.2, or at most {LONGEST_HOLD}",
+                lambda seconds: seconds <= MAX_HOLD_SECONDS,
+                f"the seconds of flying on if this computer failed. Set it to 0.2, or at most {MAX_HOLD_SECONDS}",
             )
         ]
 
@@ -122,22 +119,24 @@ class AutopilotLink(Link):
     def poll(self, now: float) -> str | None:
         for message in self.codec.parse_buffer(self.port.read()) or ():
             self._read(message, now)
-        if now - self._beat >= 1:
-            self._beat = now
+        if now - self._heartbeat_sent >= 1:
+            self._heartbeat_sent = now
             self.codec.heartbeat_send(ONBOARD_CONTROLLER, NO_AUTOPILOT, 0, 0, ACTIVE)
             for rule in self._rules:  # a ground station may change them, and a restart may
                 self._ask_for_parameter(rule.name)
-            if self._rules and self._silence(now):  # a restart also forgets the intervals
+            if self._rules and self._link_fault(now):  # a restart also forgets the intervals
                 self._ask_for_reports()
-        if self._px4 and now - self._asked >= REPORT_SECONDS:  # it refuses another interval for its heartbeat
-            self._asked = now
+        if (
+            self._px4 and now - self._heartbeat_requested >= REPORT_SECONDS
+        ):  # it refuses another interval for its heartbeat
+            self._heartbeat_requested = now
             self._command(REQUEST_MESSAGE, HEARTBEAT)
-        return self._silence(now) or self._broken_rules() or (None if self._armed else "the drone is not armed")
+        return self._link_fault(now) or self._broken_rules() or (None if self._armed else "the drone is not armed")
 
-    def _silence(self, now: float) -> str | None:
-        if now - self._heard > self.drone.link_timeout:
-            return LOST
-        if now - self._heard_beat > self.drone.link_timeout:  # only they tell of the mode and of arming
+    def _link_fault(self, now: float) -> str | None:
+        if now - self._attitude_time > self.drone.link_timeout:
+            return LINK_LOST
+        if now - self._heartbeat_time > self.drone.link_timeout:  # only heartbeats carry the mode and arming
             return "the flight controller's heartbeats have stopped"
         return None
 
@@ -149,15 +148,15 @@ class AutopilotLink(Link):
             return
         if kind == "HEARTBEAT":
             self._px4, self._armed = message.autopilot == PX4, bool(message.base_mode & ARMED)
-            mode, self._heard_beat = message.custom_mode, now
+            mode, self._heartbeat_time = message.custom_mode, now
             self.switch = mode >> 16 & 0xFF == OFFBOARD if self._px4 else mode in self.guided
         elif kind == "ATTITUDE" and math.isfinite(message.yaw):
-            self.heading, self._heard = -message.yaw, now
+            self.heading, self._attitude_time = -message.yaw, now
         elif kind == "PARAM_VALUE":
             self._parameters[message.param_id] = message.param_value
 
     def safe(self, seconds: float) -> None:
-        # A drone that was in Guided mode from the start is following somebody else.
+        # A drone that was in Guided mode from the start is following another sender's setpoints.
         self._streaming &= self.switch is not False and seconds < NEUTRAL_SECONDS
         if self._streaming:
             self.standby()
@@ -172,14 +171,14 @@ class MavlinkLink(AutopilotLink):
 
     guided = GUIDED, GUIDED_NO_GPS
 
-    def _list_rules(self) -> list[Rule]:
+    def _list_rules(self) -> list[ParameterRule]:
         ardupilot = [
-            Rule(
+            ParameterRule(
                 "GUID_OPTIONS",
                 lambda bits: bool(int(bits) & THRUST_AS_THRUST),
                 "so ArduPilot would take thrust for a climb rate. Add 8 to it",
             ),
-            Rule(
+            ParameterRule(
                 "ATC_ANGLE_BOOST",
                 lambda on: not on,
                 "so ArduPilot would raise the thrust as the drone tilts. Set it to 0",
@@ -188,7 +187,7 @@ class MavlinkLink(AutopilotLink):
         return super()._list_rules() + ([] if self._px4 else ardupilot)
 
     def standby(self) -> None:
-        # PX4 enters Offboard only while setpoints are coming. Disarmed they ask for no thrust, lest it arm into them.
+        # PX4 enters Offboard only while setpoints are coming. Thrust is 0 while disarmed, so arming is safe.
         half = -(self.heading or 0) / 2
         attitude, throttle = [math.cos(half), 0, 0, math.sin(half)], self.drone.throttle(GRAVITY) * self._armed
         self._set_target(self.codec.set_attitude_target_send, USE_ATTITUDE, attitude, 0, 0, 0, throttle)
@@ -205,7 +204,7 @@ class VelocityLink(AutopilotLink):
     def standby(self) -> None:
         self._move(0, 0, 0, 0)
 
-    def send(self, command: "Velocity") -> None:
+    def send(self, command: Velocity) -> None:
         forward, left, up = command.velocity
         self._move(forward, -left, -up, -command.yaw_rate)
 

@@ -7,11 +7,11 @@ import time
 from collections import deque
 
 from gateseg.flight.commands import Command
-from gateseg.flight.links.base import LOST, NEUTRAL_SECONDS
+from gateseg.flight.links.base import LINK_LOST, NEUTRAL_SECONDS
 from gateseg.flight.links.drone import Drone
 from gateseg.flight.links.msp_checks import (
     BOX_IDS,
-    FASTER,
+    RAISE_SERIAL_RATE,
     RC_TUNING,
     SET_RAW_RC,
     STATUS,
@@ -19,28 +19,28 @@ from gateseg.flight.links.msp_checks import (
     check_controller,
     holds_last_command,
 )
-from gateseg.flight.links.msp_wire import Wire
+from gateseg.flight.links.msp_wire import MspClient
 from gateseg.flight.links.ports import Port, SerialPort
 from gateseg.flight.links.stick_link import StickLink
 from gateseg.flight.links.sticks import ARM, NOT_ACRO, OVERRIDE
 
-MOST_UNANSWERED = 2  # commands. A newer one waits here, where the next can replace it
-# A query follows every second command at 50 Hz, in the tick that is free: 75 frames of the 100 served by default.
+MAX_UNANSWERED = 2  # commands in flight. A further one is held back, so that a newer one can replace it
+# At 50 Hz a status query follows every second command: 75 requests a second, of the 100 that are served by default.
 QUERY_SECONDS, IDLE_QUERY_SECONDS = 0.03, 0.06
-TUNING_EVERY = 25  # queries
-RECENT_LAGS = 25
+TUNING_EVERY = 25  # one query in so many reads the rates instead of the status
+RECENT_LAGS = 25  # acknowledgements in the running median of the latency
 RECOVERY_SECONDS = 2.0  # for the backlog of a flight controller that stalled to clear
 RESTART_SECONDS = 1.0  # of silence, in which it could have restarted
-LATE = f"Betaflight's acknowledgements are late or it is silent: check the cable, and try {FASTER}"
+LATE_ACKS = f"Betaflight's acknowledgements are late or it is silent: check the cable, and try {RAISE_SERIAL_RATE}"
 
 
 class MspLink(StickLink):
-    """Never writes more than Betaflight is answering, so that the safe state does not wait behind old commands."""
+    """Limits the unacknowledged commands, so that the safe state does not wait behind old commands."""
 
     def __init__(self, port: Port, drone: Drone) -> None:
         """Refuse a flight controller on which the pilot could not cancel, or the sticks would mean something else."""
         super().__init__(port, drone)
-        config, self._wire = self.sticks.config, Wire(port)
+        config, self._client = self.sticks.config, MspClient(port)
         check_config(config)
         self._holds = holds_last_command(config)
         if self._holds:
@@ -48,12 +48,12 @@ class MspLink(StickLink):
                 f"{config.source}: Betaflight {config.release} flies the last command for ever when frames stop. "
                 "Update it to 2026.6 or later"
             )
-        self._modes = self._wire.ask(BOX_IDS, b"\0") + self._wire.ask(BOX_IDS, b"\1")  # 32 to a page
-        self._read_status(status := self._wire.ask(STATUS))
-        check_controller(self._wire, config, self._modes, status, ARM in self._active)
-        self._tuning = self._latest_tuning = self._wire.ask(RC_TUNING)
-        self._read_status(self._wire.ask(STATUS))
-        self._now = self._wire.heard = self._status_time = time.monotonic()
+        self._modes = self._client.ask(BOX_IDS, b"\0") + self._client.ask(BOX_IDS, b"\1")  # 32 to a page
+        self._read_status(status := self._client.ask(STATUS))
+        check_controller(self._client, config, self._modes, status, ARM in self._active)
+        self._tuning = self._latest_tuning = self._client.ask(RC_TUNING)
+        self._read_status(self._client.ask(STATUS))
+        self._now = self._client.heard = self._status_time = time.monotonic()
         self._queried = self._late = -math.inf
         self._waiting: tuple[bytes, float] | None = None
         self._lags: deque[float] = deque(maxlen=RECENT_LAGS)
@@ -70,10 +70,10 @@ class MspLink(StickLink):
         self.switch, self._profiles = OVERRIDE in self._active, tuple(status[10:15:4])
 
     def poll(self, now: float) -> str | None:
-        wire, first, self._now = self._wire, self._queried == -math.inf, now
+        client, first, self._now = self._client, self._queried == -math.inf, now
         if first:  # nothing was asked while the rest of the flight was being put together
-            wire.heard = self._status_time = now
-        for sent, reply in wire.read(now):
+            client.heard = self._status_time = now
+        for sent, reply in client.read(now):
             if sent.code == STATUS:
                 self._read_status(reply)
                 self._status_time = now
@@ -84,15 +84,17 @@ class MspLink(StickLink):
                 self._lags.append(self.lag)
         if self._is_late(now):
             self._late = now
-        self._restarted |= bool(wire.unanswered) and now - wire.heard > max(RESTART_SECONDS, self.drone.link_timeout)
-        wire.forget_lost(now)
+        self._restarted |= bool(client.unanswered) and now - client.heard > max(
+            RESTART_SECONDS, self.drone.link_timeout
+        )
+        client.forget_lost(now)
         self._flush()
         self._query(IDLE_QUERY_SECONDS)
         return self._fault(now)
 
     def _is_late(self, now: float) -> bool:
-        # One reply that was read late may be this process's doing, so only a missing one counts by itself.
-        oldest = next((sent.time for sent in self._wire.unanswered if sent.code == SET_RAW_RC), now)
+        # One slow reply may be this process's fault, so only a missing reply or a slow median counts.
+        oldest = next((sent.time for sent in self._client.unanswered if sent.code == SET_RAW_RC), now)
         usual = statistics.median(self._lags) if len(self._lags) == RECENT_LAGS else 0
         if late := max(now - oldest, 2 * usual) > self.drone.ack_timeout:
             self._lags.clear()
@@ -103,9 +105,9 @@ class MspLink(StickLink):
         if self._restarted:
             return "the flight controller was silent for long enough to restart: start `fly` again, to check it"
         if now - self._status_time > self.drone.link_timeout:
-            return LOST
+            return LINK_LOST
         if now - self._late < RECOVERY_SECONDS:
-            return LATE
+            return LATE_ACKS
         if self._profiles != (config.profile, config.rateprofile) or self._latest_tuning != self._tuning:
             return "Betaflight's profile or rates are no longer those of its `diff all`"
         if ARM not in self._active:
@@ -129,13 +131,13 @@ class MspLink(StickLink):
         self._flush()
 
     def _flush(self) -> None:
-        unanswered = sum(sent.code == SET_RAW_RC for sent in self._wire.unanswered)
-        if self._waiting and (self._urgent or unanswered < MOST_UNANSWERED):
-            self._wire.write(SET_RAW_RC, *self._waiting)
+        unanswered = sum(sent.code == SET_RAW_RC for sent in self._client.unanswered)
+        if self._waiting and (self._urgent or unanswered < MAX_UNANSWERED):
+            self._client.write(SET_RAW_RC, *self._waiting)
             self._waiting, self._urgent = None, False
             self._query(QUERY_SECONDS)
 
     def _query(self, interval: float) -> None:
-        if self._now - self._queried >= interval and all(sent.code == SET_RAW_RC for sent in self._wire.unanswered):
+        if self._now - self._queried >= interval and all(sent.code == SET_RAW_RC for sent in self._client.unanswered):
             self._queried, self._queries = self._now, self._queries + 1
-            self._wire.write(STATUS if self._queries % TUNING_EVERY else RC_TUNING, b"", self._now)
+            self._client.write(STATUS if self._queries % TUNING_EVERY else RC_TUNING, b"", self._now)

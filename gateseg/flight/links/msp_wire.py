@@ -29,9 +29,9 @@ def take_replies(buffer: bytearray) -> Iterator[tuple[int, bytes]]:
         if len(buffer) < 6 or len(buffer) < 6 + buffer[3]:
             return
         body = bytes(buffer[3 : 6 + buffer[3]])
-        sound = not reduce(xor, body)
-        del buffer[: 3 + len(body) * sound]
-        if sound:
+        valid = not reduce(xor, body)
+        del buffer[: 3 + len(body) * valid]
+        if valid:
             yield body[1], body[2:-1]
     del buffer[:-2]
 
@@ -43,8 +43,8 @@ class Request(NamedTuple):
     time: float
 
 
-class Wire:
-    """Betaflight answers requests in order, one for each tick of `serial_update_rate_hz`, and queues the rest."""
+class MspClient:
+    """Matches replies to requests. Betaflight answers in order, one for each tick of `serial_update_rate_hz`."""
 
     def __init__(self, port: Port) -> None:
         self.port, self._buffer = port, bytearray()
@@ -62,12 +62,12 @@ class Wire:
         for code, payload in self._replies():
             self.heard = now
             if any(sent.code == code for sent in self.unanswered):
-                while (sent := self.unanswered.popleft()).code != code:  # replies have no number: these were lost
+                while (sent := self.unanswered.popleft()).code != code:  # earlier requests were lost
                     pass
                 yield sent, payload
 
     def forget_lost(self, now: float) -> None:
-        """Stop waiting on a silent line. It may still carry the safe state the other way."""
+        """Give up on requests after a silence, so that sending resumes: the line may still work in that direction."""
         if self.unanswered and now - max(self.heard, self.unanswered[0].time) > RETRY_SECONDS:
             self.unanswered.clear()
 

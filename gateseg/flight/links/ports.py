@@ -1,4 +1,4 @@
-"""Serial ports and UDP sockets that never wait, and that raise `OSError` when they fail."""
+"""Serial ports and UDP sockets that never block, and that raise `OSError` when they fail."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from gateseg.core.errors import InputError
 from gateseg.core.extras import require
 
-LEAST_BAUD = 57_600  # any slower, and commands would queue in the driver
-_MOST_DATAGRAMS = 64  # in one read, so that a flood cannot hold up the loop
+MIN_BAUD = 57_600  # any slower, and commands would queue in the driver
+_MAX_DATAGRAMS = 64  # in one read, so that a flood cannot hold up the loop
 
 
 class Port(Protocol):
@@ -33,8 +33,8 @@ class SerialPort:
     def __init__(self, name: str, baud: int, parity: str = "N", stopbits: int = 1) -> None:
         self.name = name
         device, _, speed = name.partition(",")
-        if speed and not (speed.isdecimal() and int(speed) >= LEAST_BAUD):
-            raise InputError(f"{name}: after the comma, give a baud rate of {LEAST_BAUD} or more.")
+        if speed and not (speed.isdecimal() and int(speed) >= MIN_BAUD):
+            raise InputError(f"{name}: after the comma, give a baud rate of {MIN_BAUD} or more.")
         try:
             self._serial = require("serial", "flight").Serial(
                 device, int(speed or baud), parity=parity, stopbits=stopbits, timeout=0, exclusive=True
@@ -75,7 +75,7 @@ class UdpPort:
 
     def read(self) -> bytes:
         data = b""
-        for _ in range(_MOST_DATAGRAMS):
+        for _ in range(_MAX_DATAGRAMS):
             try:
                 datagram, sender = self._socket.recvfrom(65535)
             except BlockingIOError:

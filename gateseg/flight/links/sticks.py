@@ -7,7 +7,7 @@ import numpy as np
 from gateseg.core.errors import InputError
 from gateseg.flight.links.betaflight import AXES, Config
 
-LOWEST, HIGHEST = 988, 2012  # the pulses that every link can carry, in microseconds
+MIN_PULSE_US, MAX_PULSE_US = 988, 2012  # the range that every link can carry
 # Under `min_check` the motors may stop, and full yaw is the gesture that arms.
 ABOVE_MIN_CHECK = 10
 ARM, FPV_ANGLE_MIX, OVERRIDE = 0, 30, 50  # modes, by their permanent ids
@@ -38,22 +38,22 @@ def rate_curve(config: Config, axis: str, x: np.ndarray) -> np.ndarray:
         getattr(config, f"{axis}_{name}") for name in ("rc_rate", "srate", "expo", "rate_limit")
     )
 
-    def bent(power: int) -> np.ndarray:
+    def with_expo(power: int) -> np.ndarray:
         return x + expo / 100 * (x**power - x)
 
     def boost(share: np.ndarray) -> np.ndarray:
         return 1 / np.maximum(1 - share, 0.01)
 
     if config.rates_type == "BETAFLIGHT":
-        rate = 2 * (rc_rate + 14.54 * max(rc_rate - 200, 0)) * bent(4) * boost(x * srate / 100)
+        rate = 2 * (rc_rate + 14.54 * max(rc_rate - 200, 0)) * with_expo(4) * boost(x * srate / 100)
     elif config.rates_type == "RACEFLIGHT":
-        rate = 10 * rc_rate * bent(3) * (1 + x * srate / 100)
+        rate = 10 * rc_rate * with_expo(3) * (1 + x * srate / 100)
     elif config.rates_type == "KISS":
-        rate = 2 * rc_rate * bent(3) * boost(x * srate / 100)
+        rate = 2 * rc_rate * with_expo(3) * boost(x * srate / 100)
     elif config.rates_type == "ACTUAL":
-        rate = 10 * (rc_rate * x + max(srate - rc_rate, 0) * x * bent(5))
+        rate = 10 * (rc_rate * x + max(srate - rc_rate, 0) * x * with_expo(5))
     else:
-        linear, boosted = (bent(3), x) if config.quickrates_rc_expo else (x, bent(3))
+        linear, boosted = (with_expo(3), x) if config.quickrates_rc_expo else (x, with_expo(3))
         rate = 2 * rc_rate * linear * boost(boosted * (1 - rc_rate / max(5 * srate, rc_rate)))
     return np.minimum(rate, limit)
 
@@ -75,14 +75,14 @@ def throttle_curve(config: Config, x: np.ndarray) -> np.ndarray:
 
 
 class Sticks:
-    """Gives the channels for which a configuration flies a throttle and body rates."""
+    """Converts a throttle and body rates into the RC channels that command them under a configuration."""
 
     def __init__(self, config: Config) -> None:
-        """Refuse a configuration in which the sticks have no one meaning."""
+        """Refuse a configuration whose mapping from sticks to setpoints is not fixed and invertible."""
         self.config = config
         self._order = [_LETTERS.find(letter) for letter in config.map[:4]]
         # What the firmware calls rcData: pulses after `rxrange`. Both must be valid pulses.
-        least, most = max(LOWEST, config.rx_min_usec), min(HIGHEST, config.rx_max_usec)
+        least, most = max(MIN_PULSE_US, config.rx_min_usec), min(MAX_PULSE_US, config.rx_max_usec)
         spans = [sorted(1000 + 1000 * (np.array([least, most]) - low) / (high - low)) for low, high in config.rxrange]
         spans = np.clip(spans, config.rx_min_usec + 1, config.rx_max_usec - 1).tolist()
         self._deadbands = config.deadband, config.deadband, config.yaw_deadband
@@ -105,7 +105,7 @@ class Sticks:
         pulses = np.linspace(idle, full, 1001)
         self._throttles = throttle_curve(config, (pulses - config.min_check) / (2000 - config.min_check)), pulses
         self.most_rates = [float(rates[-1]) for rates, _ in self._curves]
-        """Of roll, pitch and yaw, in rad/s either way."""
+        """The highest roll, pitch and yaw rates, in rad/s either way."""
         self.throttle_span = float(self._throttles[0][0]), float(self._throttles[0][-1])
 
     def channels(self, throttle: float, body_rates: np.ndarray) -> list[float]:

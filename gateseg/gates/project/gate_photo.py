@@ -40,7 +40,7 @@ class GateFace:
 
 
 def cut_face(photo: np.ndarray, outer: np.ndarray, inner: np.ndarray) -> GateFace:
-    """Straighten the face between sorted outer and inner corners."""
+    """Rectify the face between sorted outer and inner corners."""
     height, width = photo.shape[:2]
     if (outer < -1).any() or (outer > [width, height]).any():
         raise InputError(f"an outer corner lies outside the {width}x{height} photo. The whole gate must be in view")
@@ -57,8 +57,8 @@ def cut_face(photo: np.ndarray, outer: np.ndarray, inner: np.ndarray) -> GateFac
     top, bottom = hole[[0, 1], 1].mean() + 0.5, hole[[2, 3], 1].mean() + 0.5
     border = np.array([left, top, FACE_SIDE - right, FACE_SIDE - bottom])
 
-    # Any sliver of rim or background left in the picture is a shortcut that the network will take, and no corner
-    # is exact. So drop a margin along both edges, and carry the face's own colours out over it.
+    # Clicked corners are inexact, and any background left in the texture is a shortcut that the network will learn.
+    # So drop a margin along both edges, and fill it with the nearest pixels of the face.
     frame = np.ones((FACE_SIDE, FACE_SIDE), np.uint8)
     cv2.fillConvexPoly(frame, hole.round().astype(np.int32), (0,))
     margin = min(max(2.5 * enlargement, 0.1 * border.min()), 0.35 * border.min())

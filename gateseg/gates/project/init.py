@@ -27,8 +27,8 @@ from gateseg.io.drawing import annotate, contact_sheet, fit
 from gateseg.io.images import find_images, load_image, save_image
 
 RECIPE, PREVIEW = "recipe.yaml", "preview.jpg"
-ASSUMED_WIDTH = 1.5  # metres; a detector does not depend on it
-PANEL = 400  # pixels along a picture of the preview
+ASSUMED_WIDTH_METRES = 1.5  # a detector does not depend on it
+PANEL_PIXELS = 400  # the longer side of each picture in the preview
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def init(
         raise InputError("each --back-photo goes with the --gate-photo in the same place, and there are more backs.")
     if backgrounds:
         find_images(backgrounds)
-    # Everything is made and tried aside first, so that bad input leaves nothing behind.
+    # Everything is written and checked in a temporary folder first, so that bad input leaves nothing behind.
     with output_folder(folder, "init") as results, TemporaryDirectory() as scratch:
         results.claim([RECIPE, PREVIEW], overwrite)  # before anyone clicks corners in vain
         draft, panels = Path(scratch), list[np.ndarray]()
@@ -106,7 +106,7 @@ def _cut(photo: Photo, path: Path, opening: tuple[float, float] | None, panels: 
         raise InputError(f"{photo.path}: {error}.") from None
     save_image(path, face.picture)
     panels += [_marked(image, outer, inner), _head_on(face)]
-    width, height = opening or (ASSUMED_WIDTH, round(ASSUMED_WIDTH * face.aspect, 3))
+    width, height = opening or (ASSUMED_WIDTH_METRES, round(ASSUMED_WIDTH_METRES * face.aspect, 3))
     border = [round(share * side, 3) for share, side in zip(face.border, (width, height) * 2, strict=True)]
     thin = max(face.border) < 0.1
     return {
@@ -124,7 +124,7 @@ def _marked(image: np.ndarray, outer: np.ndarray, inner: np.ndarray) -> np.ndarr
     margin = 0.1 * np.ptp(outer, axis=0)
     (left, top), (right, bottom) = np.array([outer.min(0) - margin, outer.max(0) + margin]).clip(0).astype(int)
     crop = image[top:bottom, left:right]
-    shown = resize(crop, fit(size_of(crop), PANEL)).copy()
+    shown = resize(crop, fit(size_of(crop), PANEL_PIXELS)).copy()
     for corners, colour in (outer, (255, 200, 0)), (inner, (255, 0, 200)):
         points = rescale_points(corners - [left, top], size_of(crop), size_of(shown)).round().astype(np.int32)
         cv2.polylines(shown, [points], True, colour, 1, cv2.LINE_AA)
@@ -135,9 +135,11 @@ def _marked(image: np.ndarray, outer: np.ndarray, inner: np.ndarray) -> np.ndarr
 
 def _head_on(face: GateFace) -> np.ndarray:
     """Return the face as it will be drawn, with its opening grey."""
-    shown = resize(face.picture, (PANEL, PANEL))
+    shown = resize(face.picture, (PANEL_PIXELS, PANEL_PIXELS))
     before, after = np.reshape(face.border, (2, 2))
-    (left, top), (right, bottom) = (PANEL * np.array([before, before + 1]) / (before + 1 + after)).round().astype(int)
+    (left, top), (right, bottom) = (
+        (PANEL_PIXELS * np.array([before, before + 1]) / (before + 1 + after)).round().astype(int)
+    )
     shown[top:bottom, left:right] = 128
     return shown
 
@@ -145,4 +147,6 @@ def _head_on(face: GateFace) -> np.ndarray:
 def _composites(recipe: Recipe, count: int) -> list[np.ndarray]:
     _, jobs = recipe.sources["composites"].plan(recipe.context("composites"))
     with_gates = (sample for sample in jobs[0].make([]) if sample.labels and sample.labels.visible.all(1).any())
-    return [annotate(sample.image, sample.labels, longest=PANEL) for sample in islice(with_gates, 0, 3 * count, 3)]
+    return [
+        annotate(sample.image, sample.labels, longest=PANEL_PIXELS) for sample in islice(with_gates, 0, 3 * count, 3)
+    ]

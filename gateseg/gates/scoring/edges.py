@@ -1,7 +1,8 @@
 """Edge F1, the measure of accuracy.
 
-A mask is cut at 0.5 and thinned, and pieces under 5 pixels are dropped, so thick lines and dots gain nothing. A line
-pixel counts when the other side has one within the tolerance. Counts are pooled over a set.
+A mask is thresholded at 0.5 and skeletonised, and components under 5 pixels are dropped, so thick lines and dots gain
+nothing. A predicted pixel is right if a labelled one lies within the tolerance (precision), and a labelled pixel is
+found if a predicted one does (recall). Counts are summed over a set.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from gateseg.core.images import Size, size_of, to_bytes
 from gateseg.geometry.polylines import split
 
 TOLERANCE = 4.0  # pixels
-SHORTEST_PIECE = 5
+MIN_COMPONENT_PIXELS = 5
 CLEAN_SHARE = 0.05  # a frame is clean while its false lines are shorter than this share of its longer side
 
 
@@ -67,7 +68,7 @@ def predicted_lines(mask: np.ndarray, size: Size) -> np.ndarray:
         lines[((y + top + 0.5) * size[1] / fine[1]).astype(int), ((x + left + 0.5) * size[0] / fine[0]).astype(int)] = 1
         drawn = np.flatnonzero(lines.view(bool))
         pieces = cv2.connectedComponents(lines)[1].flat[drawn].astype(int)
-        lines.flat[drawn] = np.bincount(pieces)[pieces] >= SHORTEST_PIECE
+        lines.flat[drawn] = np.bincount(pieces)[pieces] >= MIN_COMPONENT_PIXELS
     return lines.view(bool)
 
 
@@ -81,11 +82,11 @@ def count_edges(
 ) -> EdgeCounts:
     """Score a mask against `labelled_lines`, on the valid pixels."""
     lines = predicted_lines(mask, size_of(truth)), truth
-    guessed, labelled = (_pixels(line if valid is None else line & valid) for line in lines)
+    predicted, labelled = (_pixels(line if valid is None else line & valid) for line in lines)
 
     def near(points: np.ndarray, others: np.ndarray) -> int:
         return int((KDTree(others).query(points)[0] <= tolerance).sum()) if len(points) and len(others) else 0
 
-    right = near(guessed, labelled)
-    clean = len(guessed) - right < CLEAN_SHARE * max(truth.shape)
-    return EdgeCounts(right, len(guessed), near(labelled, guessed), len(labelled), int(clean), 1)
+    right = near(predicted, labelled)
+    clean = len(predicted) - right < CLEAN_SHARE * max(truth.shape)
+    return EdgeCounts(right, len(predicted), near(labelled, predicted), len(labelled), int(clean), 1)

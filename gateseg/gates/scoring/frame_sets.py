@@ -1,4 +1,4 @@
-"""The frames that a detector is judged on: datasets, and footage with or without labels."""
+"""The frames that a detector is scored on: datasets, and footage with or without labels."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from gateseg.core.progress import log
 from gateseg.data.sample import Sample
 from gateseg.data.store import MANIFEST, Dataset, spread
 from gateseg.gates.sources.footage import Footage
-from gateseg.gates.sources.recordings import read_takes
+from gateseg.gates.sources.recordings import read_frames
 from gateseg.geometry.edges import Labels
 from gateseg.io.images import warn_skipped
 from gateseg.io.labels.finding import corner_table
@@ -26,14 +26,14 @@ UNLABELLED_SHOWN = 16
 
 @dataclass(frozen=True)
 class FrameSet:
-    """Frames to judge a detector on."""
+    """Frames to score a detector on."""
 
     name: str
     real: bool
     count: int
     samples: Callable[[], Iterator[Sample]]
     skipped: Callable[[], list[str]] = list
-    """Gives a message for each frame that could not be read, once the samples are spent."""
+    """Gives a message for each frame that could not be read, once `samples` is exhausted."""
 
 
 def open_sets(
@@ -72,15 +72,15 @@ def open_sets(
 def _unlabelled(path: Path) -> FrameSet:
     frames = Frames(path)
     step = max(1, frames.count // UNLABELLED_SHOWN)
-    # Read now: decoding a long video takes time that a build has to know of.
+    # Read now: decoding a long video takes time that a build's budget must include.
     chosen = islice(frames, step // 2, step * UNLABELLED_SHOWN, step)
     shown = [Sample(frame.rgb, None, name=frame.name) for frame in chosen]
     return FrameSet(path.name, True, len(shown), shown.__iter__)
 
 
 def _labelled(footage: Footage) -> FrameSet:
-    survey = footage.survey
-    unlabelled = np.flatnonzero([not take.labelled for take in survey.takes])
+    inventory = footage.survey
+    unlabelled = np.flatnonzero([not ref.labelled for ref in inventory.takes])
     if len(unlabelled):
         log.warning(
             "%s: %d frames are unlabelled, and are not scored. If they show no gate, add --rest-negative.",
@@ -88,12 +88,12 @@ def _labelled(footage: Footage) -> FrameSet:
             len(unlabelled),
         )
     shown = set(spread(unlabelled, UNLABELLED_SHOWN))
-    takes = [take for number, take in enumerate(survey.takes) if take.labelled or number in shown]
+    refs = [ref for number, ref in enumerate(inventory.takes) if ref.labelled or number in shown]
     skipped: list[str] = []
 
     def samples() -> Iterator[Sample]:
-        skipped[:] = survey.skipped
-        yield from (sample for sample, _ in read_takes(takes, skipped))
+        skipped[:] = inventory.skipped
+        yield from (sample for sample, _ in read_frames(refs, skipped))
         warn_skipped(skipped)
 
-    return FrameSet(footage.path.name, True, len(takes), samples, skipped.copy)
+    return FrameSet(footage.path.name, True, len(refs), samples, skipped.copy)

@@ -1,4 +1,4 @@
-"""Accuracy as frames get worse, and as gates get smaller."""
+"""Accuracy under image corruptions, and by the size of the gate."""
 
 from collections.abc import Callable
 from itertools import islice, pairwise
@@ -15,7 +15,7 @@ from gateseg.gates.scoring.frame_sets import FrameSet
 from gateseg.gates.scoring.whole_gates import WIDTH_BINS, GateScore
 from gateseg.io.images import decode_image, encode_image
 
-MOST_FRAMES = 300  # of each set
+MAX_FRAMES = 300  # of each set
 
 
 def _blur(image: np.ndarray, percent: float) -> np.ndarray:
@@ -35,8 +35,8 @@ def _compress(image: np.ndarray, quality: float) -> np.ndarray:
     return decode_image(encode_image(image, quality=int(quality)))
 
 
-# Each harm: how it is done, its unit, and its levels from mild to severe
-HARMS: dict[str, tuple[Callable[[np.ndarray, float], np.ndarray], str, tuple[float, ...]]] = {
+# Each corruption's function, its unit, and its levels from mild to severe
+CORRUPTIONS: dict[str, tuple[Callable[[np.ndarray, float], np.ndarray], str, tuple[float, ...]]] = {
     "blur": (_blur, "% of width", (1, 2, 4)),
     "darkness": (_darken, "gain", (0.5, 0.25, 0.125)),
     "noise": (_add_noise, "sigma of 255", (10, 20, 40)),
@@ -45,20 +45,20 @@ HARMS: dict[str, tuple[Callable[[np.ndarray, float], np.ndarray], str, tuple[flo
 
 
 def robustness(detector: Detector, sets: list[FrameSet], tolerance: float) -> dict[str, Any]:
-    """Return edge F1 under each level of each harm, and the gates found by the width of their opening."""
-    counts = {(harm, level): EdgeCounts() for harm, (_, _, levels) in HARMS.items() for level in levels}
+    """Return edge F1 under each level of each corruption, and the gates found by the width of their opening."""
+    counts = {(name, level): EdgeCounts() for name, (_, _, levels) in CORRUPTIONS.items() for level in levels}
     untouched, gates = EdgeCounts(), GateScore()
     for frames in sets:
-        step = max(1, -(-frames.count // MOST_FRAMES))
+        step = max(1, -(-frames.count // MAX_FRAMES))
         for sample in track(islice(frames.samples(), 0, None, step), "robustness", -(-frames.count // step)):
             if sample.labels is None:
                 continue
             truth, detection = labelled_lines(sample.labels.edges, size_of(sample.image)), detector(sample.image)
             untouched = untouched.plus(count_edges(detection.mask, truth, tolerance, sample.valid))
             gates.add(sample.labels, [gate.corners for gate in detection.gates], sample.valid)
-            for harm, level in counts:
-                mask = detector(HARMS[harm][0](sample.image, level)).mask
-                counts[harm, level] = counts[harm, level].plus(count_edges(mask, truth, tolerance, sample.valid))
+            for name, level in counts:
+                mask = detector(CORRUPTIONS[name][0](sample.image, level)).mask
+                counts[name, level] = counts[name, level].plus(count_edges(mask, truth, tolerance, sample.valid))
 
     def f1(pooled: EdgeCounts) -> float:
         return round(pooled.figures()["edge_f1"], 4)
@@ -66,8 +66,8 @@ def robustness(detector: Detector, sets: list[FrameSet], tolerance: float) -> di
     return {
         "untouched": f1(untouched),
         "harms": {
-            harm: {"unit": unit, "edge_f1": {f"{level:g}": f1(counts[harm, level]) for level in levels}}
-            for harm, (_, unit, levels) in HARMS.items()
+            name: {"unit": unit, "edge_f1": {f"{level:g}": f1(counts[name, level]) for level in levels}}
+            for name, (_, unit, levels) in CORRUPTIONS.items()
         },
         "gate_width_px": {
             f"{low:g}-{high:g}".replace("-inf", "+"): gates.between(low, high) for low, high in pairwise(WIDTH_BINS)

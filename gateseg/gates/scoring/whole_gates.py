@@ -10,18 +10,18 @@ from scipy.optimize import linear_sum_assignment
 
 from gateseg.geometry.edges import Labels
 
-LEAST_OVERLAP = 0.5  # intersection over union
-SMALLEST_OPENING = 25  # pixels across, for the headline figures
-WIDTH_BINS = (0, SMALLEST_OPENING, 50, 100, 200, np.inf)
+MIN_IOU = 0.5  # for a detection to match a label
+MIN_OPENING_PIXELS = 25  # narrower gates are left out of the overall figures
+WIDTH_BINS = (0, MIN_OPENING_PIXELS, 50, 100, 200, np.inf)
 
 
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+def _iou(a: np.ndarray, b: np.ndarray) -> float:
     hulls = [cv2.convexHull(corners.astype(np.float32)) for corners in (a, b)]
     shared = cv2.intersectConvexConvex(hulls[0], hulls[1])[0]
     return shared / max(sum(map(cv2.contourArea, hulls)) - shared, 1e-9)
 
 
-def _is_judged(corners: np.ndarray, valid: np.ndarray | None) -> bool:
+def _in_valid_region(corners: np.ndarray, valid: np.ndarray | None) -> bool:
     if valid is None:
         return True
     x, y = corners.mean(0).round().clip(0, np.array(valid.shape[::-1]) - 1).astype(int)
@@ -38,19 +38,19 @@ class GateScore:
     reported: int = 0
 
     def add(self, labels: Labels, found: Sequence[np.ndarray], valid: np.ndarray | None = None) -> None:
-        """Match one frame's gates, each (4, 2), with its labels. One centred where they do not hold is not false."""
+        """Match one frame's gates, each (4, 2), with its labels. A detection centred outside `valid` is never false."""
         known = np.isfinite(labels.corners).all((1, 2))
         truths, visible = labels.corners[known], labels.visible[known]
-        overlaps = np.array([[_overlap(truth, gate) for gate in found] for truth in truths]).reshape(
+        overlaps = np.array([[_iou(truth, gate) for gate in found] for truth in truths]).reshape(
             len(truths), len(found)
         )
-        pairs = zip(*linear_sum_assignment(overlaps * (overlaps >= LEAST_OVERLAP), maximize=True), strict=True)
-        numbers = {i: j for i, j in pairs if overlaps[i, j] >= LEAST_OVERLAP}
+        pairs = zip(*linear_sum_assignment(overlaps * (overlaps >= MIN_IOU), maximize=True), strict=True)
+        numbers = {i: j for i, j in pairs if overlaps[i, j] >= MIN_IOU}
         matches = {i: found[j] for i, j in numbers.items()}
-        self.reported += sum(j in numbers.values() or _is_judged(gate, valid) for j, gate in enumerate(found))
+        self.reported += sum(j in numbers.values() or _in_valid_region(gate, valid) for j, gate in enumerate(found))
         for i, truth in enumerate(truths):
             self.widths.append(float(np.linalg.norm(truth[[1, 2]] - truth[[0, 3]], axis=1).mean()))
-            # Which corner is the top left is a toss-up at 45 degrees of roll.
+            # At 45 degrees of roll the top left corner is ambiguous, so take the best cyclic order.
             turns = [np.linalg.norm(np.roll(matches[i], k, 0) - truth, axis=1) for k in range(4) if i in matches]
             self.errors.append(min(turns, key=np.sum)[visible[i]] if turns else None)
 
@@ -72,4 +72,4 @@ class GateScore:
     def figures(self) -> dict[str, Any]:
         """Return the share found of gates that are not tiny, their median corner error, and the count of false ones."""
         matched = sum(errors is not None for errors in self.errors)
-        return self.between(SMALLEST_OPENING, np.inf) | {"false_gates": self.reported - matched}
+        return self.between(MIN_OPENING_PIXELS, np.inf) | {"false_gates": self.reported - matched}

@@ -20,7 +20,7 @@ from gateseg.data.recordings.stills import Images
 from gateseg.data.recordings.videos import Video
 from gateseg.data.sources import fingerprint
 from gateseg.data.store import MANIFEST
-from gateseg.gates.sources.pose_labels import Mount, Sighting, sightings
+from gateseg.gates.sources.pose_labels import Mount, PoseLabeller, pose_labellers
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.camera_yaml import CameraReference
 from gateseg.geometry.regions import Meaning
@@ -31,17 +31,17 @@ from gateseg.io.labels.finding import corner_table, match_frames, read_labels
 from gateseg.io.labels.masks import is_mask
 from gateseg.io.pose_log import PoseLog, read_pose_file, read_pose_topic
 
-MAX_GAP = 0.15  # seconds
+MAX_GAP_SECONDS = 0.15
 _LABEL_SUFFIXES = frozenset({".json", ".txt", ".csv", ".xml"})
 
 
-class Take(NamedTuple):
-    """All that a worker needs to make one frame's sample."""
+class FrameRef(NamedTuple):
+    """A reference to an unread frame: all that a worker needs to read and label it."""
 
     recording: Recording
     entry: Entry
     camera: Camera | None
-    labeller: Annotation | Sighting | None = None
+    labeller: Annotation | PoseLabeller | None = None
 
     @property
     def labelled(self) -> bool:
@@ -50,10 +50,10 @@ class Take(NamedTuple):
 
 
 @dataclass
-class Survey:
-    """An input's frames, unread."""
+class Inventory:
+    """The list of an input's frames, made without reading them."""
 
-    takes: list[Take] = field(default_factory=list)
+    takes: list[FrameRef] = field(default_factory=list)
     fingerprints: dict[str, str] = field(default_factory=dict)
     ignored: Counter[str] = field(default_factory=Counter)
     """How many labels were of no use, by reason."""
@@ -86,16 +86,16 @@ class Footage(Settings):
     pose_topic: str | None = None
     time_offset: float = 0.0
     """Seconds to add to a frame's time to get the log's."""
-    max_gap: PositiveFloat = MAX_GAP
+    max_gap: PositiveFloat = MAX_GAP_SECONDS
     """Frames between two poses that are more seconds apart stay unlabelled."""
     readout: Annotated[float, Field(ge=0, le=0.1)] = 0.0
     """A rolling shutter's seconds from the first row to the last."""
     fps: PositiveFloat | None = None
-    """Times the frames from 0, in place of their own times."""
+    """Gives frame n the time n / fps, in place of its own timestamp."""
 
     @model_validator(mode="after")
     def _one_way_to_label(self) -> "Footage":
-        timing = self.time_offset or self.fps or self.readout or self.max_gap != MAX_GAP
+        timing = self.time_offset or self.fps or self.readout or self.max_gap != MAX_GAP_SECONDS
         if self.poses or self.pose_topic or self.track or self.mount or timing:
             if missing := [name for name in ("track", "mount") if getattr(self, name) is None]:
                 raise ValueError(f"labels from a pose log need the {' and the '.join(missing)}")
@@ -106,9 +106,9 @@ class Footage(Settings):
         return self
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> Inventory:
         """List the frames and match their labels. Any fault that shows without decoding is raised here."""
-        survey = Survey()
+        inventory = Inventory()
         origin = None if self.track else self.labels or (self.path if self.masks else corner_table(self.path))
         labels = read_labels(origin, self.path, self.masks, self.category) if origin else LabelSet()
         masks, files = set(labels.files if labels.masks else ()), []
@@ -116,42 +116,42 @@ class Footage(Settings):
         if self.track and sum(isinstance(recording, Video) for recording in recordings) > 1:
             raise InputError(f"{self.path}: each video's clock starts at 0. Give them one by one, with their offsets.")
         for recording in recordings:
-            entries = [entry for entry in recording.entries(survey.skipped) if entry.path not in masks]
+            entries = [entry for entry in recording.entries(inventory.skipped) if entry.path not in masks]
             if isinstance(recording, Images) and recording.path.is_dir():
                 entries = self._without_masks(entries, labelled=bool(origin or self.track))
             camera = self.camera or recording.camera()
-            takes = [Take(recording, entry, camera) for entry in entries]
-            survey.takes += self._from_poses(takes) if self.track and takes else takes
+            refs = [FrameRef(recording, entry, camera) for entry in entries]
+            inventory.takes += self._from_poses(refs) if self.track and refs else refs
             files += recording.files(entries)
-        if not survey.takes:
-            raise InputError(survey.skipped[0] if survey.skipped else f"{self.path}: it has no frames.")
-        survey.fingerprints[str(self.path)] = fingerprint(files)
+        if not inventory.takes:
+            raise InputError(inventory.skipped[0] if inventory.skipped else f"{self.path}: it has no frames.")
+        inventory.fingerprints[str(self.path)] = fingerprint(files)
         if self.poses:
-            survey.fingerprints[f"the pose log {self.poses}"] = fingerprint(bag_files(self.poses))
+            inventory.fingerprints[f"the pose log {self.poses}"] = fingerprint(bag_files(self.poses))
         if origin:
-            survey.fingerprints[f"the labelling in {origin}"] = fingerprint(labels.files)
-        elif not any(take.labelled for take in survey.takes):
+            inventory.fingerprints[f"the labelling in {origin}"] = fingerprint(labels.files)
+        elif not any(ref.labelled for ref in inventory.takes):
             for unused in [file for file in find_files(self.path, _LABEL_SUFFIXES) if file.name != MANIFEST][:1]:
                 log.info("If %s holds labels, give it or its folder with --labels ('labels' in a recipe).", unused)
-        self._from_labels(survey, labels, origin or self.path)
-        return survey
+        self._from_labels(inventory, labels, origin or self.path)
+        return inventory
 
     def _without_masks(self, entries: list[Entry], labelled: bool) -> list[Entry]:
-        """Masks that lie among the frames are never frames."""
+        """Leave out the mask images that are stored among the frames."""
         frames = [entry for entry in entries if not is_mask(entry.path, self.path)]
         if frames and len(frames) < len(entries) and not labelled:
             required(self.masks, self.path)
         return frames or entries
 
-    def _from_labels(self, survey: Survey, labels: LabelSet, origin: Path) -> None:
-        matched = match_frames(labels, [take.entry.path for take in survey.takes], origin)
-        survey.ignored = +(labels.skipped + Counter({"with no frame": len(labels.frames) - len(matched)}))
-        for number, take in enumerate(survey.takes):
+    def _from_labels(self, inventory: Inventory, labels: LabelSet, origin: Path) -> None:
+        matched = match_frames(labels, [ref.entry.path for ref in inventory.takes], origin)
+        inventory.ignored = +(labels.skipped + Counter({"with no frame": len(labels.frames) - len(matched)}))
+        for number, ref in enumerate(inventory.takes):
             entry = matched.get(number)
             if entry and entry.usable:
-                survey.takes[number] = take._replace(labeller=entry)
-            elif self.rest_negative and not (entry and entry.has_gates) and not take.labelled:
-                survey.takes[number] = take._replace(labeller=Annotation())
+                inventory.takes[number] = ref._replace(labeller=entry)
+            elif self.rest_negative and not (entry and entry.has_gates) and not ref.labelled:
+                inventory.takes[number] = ref._replace(labeller=Annotation())
         if labels.skipped:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in labels.skipped.items())
             log.warning("%s: skipped labels: %s.", origin, reasons)
@@ -162,9 +162,9 @@ class Footage(Settings):
             return None
         return read_pose_topic(self.poses, self.pose_topic) if is_bag(self.poses) else read_pose_file(self.poses)
 
-    def _from_poses(self, takes: list[Take]) -> list[Take]:
+    def _from_poses(self, refs: list[FrameRef]) -> list[FrameRef]:
         assert self.track and self.mount
-        recording, camera = takes[0].recording, takes[0].camera
+        recording, camera = refs[0].recording, refs[0].camera
         if camera is None:
             raise InputError(
                 f"{recording.path}: labels from a pose log need its calibration (--camera, or the input's 'camera')."
@@ -172,10 +172,10 @@ class Footage(Settings):
         if not self.poses and not isinstance(recording, Bag):
             raise InputError(f"{recording.path}: it holds no poses. Give a log with --poses ('poses' in a recipe).")
         poses = self._shared_log or read_pose_topic(recording.path, self.pose_topic)
-        times = np.arange(len(takes)) / self.fps if self.fps else np.array([take.entry.time for take in takes], float)
+        times = np.arange(len(refs)) / self.fps if self.fps else np.array([ref.entry.time for ref in refs], float)
         if np.isnan(times).any():
             raise InputError(
-                f"{takes[int(np.isnan(times).argmax())].entry.path}: its name is no time stamp, so it has no place "
+                f"{refs[int(np.isnan(times).argmax())].entry.path}: its name is no time stamp, so it has no place "
                 "in the pose log. Give the frames' rate with --fps ('fps' in a recipe)."
             )
         times = times + self.time_offset + self.mount.time_shift
@@ -186,9 +186,9 @@ class Footage(Settings):
                 f"{times.max():.3f} s, and poses from {poses.times[0]:.3f} to {poses.times[-1]:.3f} s, about "
                 f"{np.median(np.diff(poses.times)):.3g} s apart. Set --time-offset or --max-gap."
             )
-        if len(covered) < len(takes):
-            log.warning("%s: %d frames have no pose, and stay unlabelled.", recording.path, len(takes) - len(covered))
-        seen = sightings(poses, times[covered], self.mount, self.track, self.readout)
-        for number, sighting in zip(covered, seen, strict=True):
-            takes[number] = takes[number]._replace(labeller=sighting)
-        return takes
+        if len(covered) < len(refs):
+            log.warning("%s: %d frames have no pose, and stay unlabelled.", recording.path, len(refs) - len(covered))
+        labellers = pose_labellers(poses, times[covered], self.mount, self.track, self.readout)
+        for number, labeller in zip(covered, labellers, strict=True):
+            refs[number] = refs[number]._replace(labeller=labeller)
+        return refs

@@ -28,12 +28,12 @@ def import_footage(
     """Import every frame, or `count` of them, at `size` or else their camera's. `section` is as in a recipe."""
     if out.resolve() == footage.path:
         raise InputError(f"{out}: the dataset cannot go into the folder that it is read from. Choose another.")
-    takes = footage.survey.takes
-    cameras = {take.camera for take in takes}
+    refs = footage.survey.takes
+    cameras = {ref.camera for ref in refs}
     if to_camera and None in cameras:
         raise InputError(f"{footage.path}: it has no calibration to reproject from. Give one with --camera.")
     # The dataset remembers its camera, so that a recipe can reproject it later.
     camera = to_camera or (cameras.pop() if len(cameras) == 1 else None)
-    section |= {"count": count or len(takes), "inputs": [footage], "keep_size": size is None}
+    section |= {"count": count or len(refs), "inputs": [footage], "keep_size": size is None}
     tree = {"camera": camera, "sources": {SOURCE: section}} | ({"size": size} if size else {})
     return generate(validate(Recipe, tree, "import"), out, workers, overwrite)

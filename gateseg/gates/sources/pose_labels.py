@@ -58,13 +58,13 @@ class Mount(Settings):
 
     @property
     def pose(self) -> Pose:
-        """Of the camera's axes in the body's."""
+        """The camera's pose in the body frame."""
         angles = map(math.radians, (self.yaw_deg, -self.tilt_deg, self.roll_deg))
         return Pose(np.array(self.position, float), rotation(*angles) @ CAMERA_IN_BODY)
 
 
 def _fields(pose: Pose) -> dict[str, Any]:
-    """Return the settings of a camera's pose. It often looks along the body's z, where yaw and roll are one."""
+    """Return the `Mount` fields of a camera's pose, even in gimbal lock: a camera often looks along the body's z."""
     turn = pose.rotation @ CAMERA_IN_BODY.T
     yaw, tilt = math.atan2(turn[1, 0], turn[0, 0]), math.atan2(turn[2, 0], math.hypot(turn[0, 0], turn[1, 0]))
     rest = rotation(yaw, -tilt).T @ turn
@@ -85,8 +85,8 @@ def _from_kalibr(path: Path, camera: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """A track, and a camera's place and motion in it for one frame."""
+class PoseLabeller:
+    """Labels one frame by projecting a track's gates, given the camera's pose and its linear and angular velocity."""
 
     gates: Sequence[PlacedGate]
     occluders: np.ndarray
@@ -102,18 +102,18 @@ class Sighting:
         return project_gates(self.gates, self.occluders, shot), camera.calibrated
 
 
-def sightings(log: PoseLog, times: np.ndarray, mount: Mount, track: Track, readout: float) -> list[Sighting]:
-    """Return a sighting for each time on the log's clock, which is the middle of a frame's exposure."""
-    gates, seat = track.placed(), mount.pose
+def pose_labellers(log: PoseLog, times: np.ndarray, mount: Mount, track: Track, readout: float) -> list[PoseLabeller]:
+    """Return a labeller for each time on the log's clock, which is the middle of a frame's exposure."""
+    gates, in_body = track.placed(), mount.pose
     occluders = to_planes(np.concatenate([gate.faces() for gate in gates]))
 
     def camera_at(times: np.ndarray) -> tuple[np.ndarray, Rotation]:
         positions, attitudes = log.at(times)
-        return positions + attitudes.apply(seat.position), attitudes * Rotation.from_matrix(seat.rotation)
+        return positions + attitudes.apply(in_body.position), attitudes * Rotation.from_matrix(in_body.rotation)
 
     span = max(readout, 1e-3)
     (start, before), (positions, turns), (end, after) = (camera_at(times + side * span / 2) for side in (-1, 0, 1))
     motions = zip(
         positions, turns.as_matrix(), (end - start) / span, (after * before.inv()).as_rotvec() / span, strict=True
     )
-    return [Sighting(gates, occluders, Pose(p, r), velocity, spin, readout) for p, r, velocity, spin in motions]
+    return [PoseLabeller(gates, occluders, Pose(p, r), velocity, spin, readout) for p, r, velocity, spin in motions]

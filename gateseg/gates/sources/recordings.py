@@ -20,17 +20,17 @@ from gateseg.data.recordings.stills import Images, Imported
 from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job, SourceSettings
 from gateseg.data.store import VALIDATION_SHARE, spread
-from gateseg.gates.sources.footage import Footage, Take
+from gateseg.gates.sources.footage import Footage, FrameRef
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.reprojection import Reprojection, aim
 from gateseg.io.original_jpeg import original_jpeg
 
 SHARD_FRAMES = 200
 SHARD_PIXELS = 200_000_000  # a shard is held in memory, encoded
-PROBED = 8  # frames of a recording that may all be unreadable before it is refused
-FEW_LABELS = 100  # with fewer labelled frames, none can be spared for validation
-LARGEST_HELD = 0.25  # the share of the labelled frames that a recording held out whole may have
-SHORTEST_STRETCH = 25
+MAX_PROBE_FRAMES = 8  # frames of a recording that may all be unreadable before it is refused
+MIN_LABELS_TO_SPLIT = 100  # with fewer labelled frames, none can be spared for validation
+MAX_HELD_OUT_SHARE = 0.25  # the share of the labelled frames that a recording held out whole may have
+MIN_SEGMENT_FRAMES = 25
 
 _Angle = Annotated[float, Field(ge=-180, le=180)]
 Angles = tuple[float, float, float]
@@ -74,58 +74,57 @@ class Recordings(SourceSettings):
                 f"'inputs' (--set 'sources.{context.name}.inputs=[PATH]'), or leave it out with 'count: 0'."
             )
         fingerprints: dict[str, str] = {}
-        takes: list[Take] = []
+        refs: list[FrameRef] = []
         unread: list[str] = []
         for footage in self.inputs:
             fingerprints |= footage.survey.fingerprints
-            takes += footage.survey.takes
+            refs += footage.survey.takes
             unread += footage.survey.skipped
-        takes = _in_sequences(self._choose(takes, context.name), context.name)
-        view = _View(context, self.rotation_deg, self.sweep_deg, self.keep_size)
-        pixels = max(view.probe(list(group)) for _, group in groupby(takes, lambda take: take.recording))
+        refs = _in_sequences(self._choose(refs, context.name), context.name)
+        view = _FrameTransform(context, self.rotation_deg, self.sweep_deg, self.keep_size)
+        pixels = max(view.probe(list(group)) for _, group in groupby(refs, lambda ref: ref.recording))
         most = min(max(SHARD_PIXELS // pixels, 1), SHARD_FRAMES)
-        shards = (takes[start : start + most] for start in range(0, len(takes), most))
+        shards = (refs[start : start + most] for start in range(0, len(refs), most))
         jobs = [Job(len(shard), partial(view.samples, shard, [] if n else unread)) for n, shard in enumerate(shards)]
         return fingerprints, jobs
 
-    def _choose(self, takes: list[Take], name: str) -> list[Take]:
+    def _choose(self, refs: list[FrameRef], name: str) -> list[FrameRef]:
         """Return `count` frames, evenly spaced. Labelled ones come first, and none comes twice."""
         # An image is its own file, whichever folder it was found through.
         keys = Counter(
-            (take.entry.path, None if take.entry.key is None else take.recording, take.entry.key) for take in takes
+            (ref.entry.path,) if isinstance(ref.recording, Images) else (ref.entry.path, ref.recording, ref.entry.key)
+            for ref in refs
         )
-        if len(keys) < len(takes):
+        if len(keys) < len(refs):
             raise InputError(f"the source '{name}' lists {keys.most_common(1)[0][0][0]} twice. Give each input once.")
-        if len(takes) < self.count:
-            log.warning(
-                "The source '%s' asks for %d frames, but its inputs have only %d.", name, self.count, len(takes)
-            )
-        labelled = np.array([take.labelled for take in takes])
+        if len(refs) < self.count:
+            log.warning("The source '%s' asks for %d frames, but its inputs have only %d.", name, self.count, len(refs))
+        labelled = np.array([ref.labelled for ref in refs])
         chosen = spread(np.flatnonzero(labelled), self.count)
         if unlabelled := spread(np.flatnonzero(~labelled), self.count - len(chosen)):
             log.info("The source '%s' has %d unlabelled frames, which carry no supervised loss.", name, len(unlabelled))
-        return [takes[number] for number in sorted(chosen + unlabelled)]
+        return [refs[number] for number in sorted(chosen + unlabelled)]
 
 
-def _in_sequences(takes: list[Take], source: str) -> list[Take]:
-    """Name the sequences, which validation takes whole: recordings, or stretches of them when all are too long."""
+def _in_sequences(refs: list[FrameRef], source: str) -> list[FrameRef]:
+    """Assign sequences, the units of the validation split: recordings, or segments of them if all are too long."""
     places: dict[tuple[Path, str], str] = {}
     names = []
-    for take in takes:
-        place = take.recording.path, take.entry.sequence
+    for ref in refs:
+        place = ref.recording.path, ref.entry.sequence
         if place not in places:
             places[place] = place[1] if place[1] not in places.values() else f"{place[1]}~{len(places)}"
         names.append(places[place])
-    sizes = Counter(name for name, take in zip(names, takes, strict=True) if take.labelled)
-    if len(sizes) > 1 and sizes.total() < FEW_LABELS:
-        names = [source if take.labelled else name for name, take in zip(names, takes, strict=True)]
-    elif sizes.total() >= FEW_LABELS and min(sizes.values()) > LARGEST_HELD * sizes.total():
-        length, done = max(int(VALIDATION_SHARE * sizes.total()) - 1, SHORTEST_STRETCH), Counter[str]()
-        for number, (name, take) in enumerate(zip(list(names), takes, strict=True)):
+    sizes = Counter(name for name, ref in zip(names, refs, strict=True) if ref.labelled)
+    if len(sizes) > 1 and sizes.total() < MIN_LABELS_TO_SPLIT:
+        names = [source if ref.labelled else name for name, ref in zip(names, refs, strict=True)]
+    elif sizes.total() >= MIN_LABELS_TO_SPLIT and min(sizes.values()) > MAX_HELD_OUT_SHARE * sizes.total():
+        length, done = max(int(VALIDATION_SHARE * sizes.total()) - 1, MIN_SEGMENT_FRAMES), Counter[str]()
+        for number, (name, ref) in enumerate(zip(list(names), refs, strict=True)):
             size = max(sizes[name], 1)
             names[number] += f"#{min(done[name], size - 1) * max(size // length, 1) // size}"
-            done[name] += take.labelled
-    return [take._replace(entry=take.entry._replace(sequence=name)) for name, take in zip(names, takes, strict=True)]
+            done[name] += ref.labelled
+    return [ref._replace(entry=ref.entry._replace(sequence=name)) for name, ref in zip(names, refs, strict=True)]
 
 
 @lru_cache(2)
@@ -133,10 +132,10 @@ def _reprojection(source: Camera, target: Camera, angles: Angles) -> Reprojectio
     return Reprojection(source, target, aim(angles))
 
 
-def read_takes(takes: Sequence[Take], skipped: list[str]) -> Iterator[tuple[Sample, Camera | None]]:
+def read_frames(refs: Sequence[FrameRef], skipped: list[str]) -> Iterator[tuple[Sample, Camera | None]]:
     """Read frames and label them, each with its camera at its own size."""
-    for recording, group in groupby(takes, lambda take: take.recording):
-        by_name = {take.entry: take for take in group}
+    for recording, group in groupby(refs, lambda ref: ref.recording):
+        by_name = {ref.entry: ref for ref in group}
         for entry, sample in recording.read(list(by_name), skipped):
             _, _, camera, labeller = by_name[entry]
             size = size_of(sample.image)
@@ -156,22 +155,22 @@ def read_takes(takes: Sequence[Take], skipped: list[str]) -> Iterator[tuple[Samp
 
 
 @dataclass(frozen=True)
-class _View:
-    """How frames are to be seen in the dataset."""
+class _FrameTransform:
+    """Resizes, rotates and reprojects frames into the dataset's camera."""
 
     context: Context
     rotation: Angles
     sweep: Angles
     keep_size: bool
 
-    def probe(self, takes: list[Take]) -> int:
-        """Check before any work that a recording's frames can be read and seen. Return a stored frame's pixels."""
+    def probe(self, refs: list[FrameRef]) -> int:
+        """Check before any work that a recording's frames can be read and rotated. Return a stored frame's pixels."""
         skipped: list[str] = []
-        tried = [take for take in takes if take.labelled] or takes
-        found = next(read_takes(tried[:PROBED], skipped), None)
+        tried = [ref for ref in refs if ref.labelled] or refs
+        found = next(read_frames(tried[:MAX_PROBE_FRAMES], skipped), None)
         if found is None:
             raise InputError(skipped[0])
-        (sample, camera), target, path = found, self.context.camera, takes[0].recording.path
+        (sample, camera), target, path = found, self.context.camera, refs[0].recording.path
         if any(self.rotation + self.sweep) and camera is None:
             raise InputError(f"{path}: turning frames needs their calibration (--camera, or the input's 'camera').")
         if target and camera is None:
@@ -184,11 +183,11 @@ class _View:
             return self.context.size
         return self.context.camera.size if camera and self.context.camera else size_of(sample.image)
 
-    def samples(self, takes: list[Take], unread: list[str], skipped: list[str]) -> Iterator[Sample]:
-        """Make one shard's samples. It also keeps the messages in `unread`, of files that gave no frames to skip."""
+    def samples(self, refs: list[FrameRef], unread: list[str], skipped: list[str]) -> Iterator[Sample]:
+        """Make one shard's samples. It also records `unread`, the messages of files that could not be listed."""
         skipped += unread
-        files = {(t.entry.sequence, t.entry.name): t.entry.path for t in takes if isinstance(t.recording, Images)}
-        for sample, camera in read_takes(takes, skipped):
+        files = {(t.entry.sequence, t.entry.name): t.entry.path for t in refs if isinstance(t.recording, Images)}
+        for sample, camera in read_frames(refs, skipped):
             size, rng = self._size(sample, camera), self.context.rng(ascii((sample.sequence, sample.name)))
             yaw, pitch, roll = (a + rng.uniform(-b, b) for a, b in zip(self.rotation, self.sweep, strict=True))
             target = camera and (self.context.camera or camera).resized(size)

@@ -1,4 +1,4 @@
-"""Self-training: real frames, labelled by a detector and cleaned by what is known of a gate's shape."""
+"""Self-training: real frames, pseudo-labelled with the gates that a detector fits confidently."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -21,8 +21,8 @@ from gateseg.geometry.edges import Labels
 from gateseg.geometry.polylines import join
 from gateseg.geometry.raster import rasterise
 
-SURE = 0.6  # the confidence of a gate that is taken as a label
-BAND_WIDTH = 0.04  # of the frame's width: around a gate's edge, where it is taught or, if it is doubtful, left out
+MIN_CONFIDENCE = 0.6  # of a gate that becomes a label
+BAND_WIDTH = 0.04  # of the frame's width: the band along an edge that is supervised, or ignored if uncertain
 
 
 def _locate_model(name: str | Path, info: ValidationInfo) -> Path:
@@ -56,20 +56,20 @@ def _samples(
 
 
 def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray] | None:
-    """Return the sure gates as labels, and the pixels that they hold for, or None if there is no sure gate.
+    """Return the confident gates as labels, and their valid pixels, or None if there is no such gate.
 
-    A gate that the detector missed may be anywhere, so the labels hold only in a band along each sure gate's edge.
+    A gate that the detector missed may be anywhere, so only a band along each confident gate's edge is valid.
     """
     size = detection.frame_size
-    sure = [gate for gate in detection.gates if gate.confidence >= SURE and gate.visible.all()]
-    if not sure:
+    confident = [gate for gate in detection.gates if gate.confidence >= MIN_CONFIDENCE and gate.visible.all()]
+    if not confident:
         return None
-    doubtful = [gate.corners for gate in detection.gates if not any(gate is other for other in sure)]
-    # The mask's own crest, where there is one, follows a lens's curves better than straight sides do.
-    labels = labels_from_corners([gate.corners for gate in sure], size)
-    labels = replace(labels, edges=join(gate.outline() for gate in sure))
-    taught, left_out = (
+    uncertain = [gate.corners for gate in detection.gates if not any(gate is other for other in confident)]
+    # The mask's own ridge line, where there is one, follows a lens's curves better than straight sides do.
+    labels = labels_from_corners([gate.corners for gate in confident], size)
+    labels = replace(labels, edges=join(gate.outline() for gate in confident))
+    supervised, left_out = (
         rasterise(edges, size, BAND_WIDTH * size[0]) > 0
-        for edges in (labels.edges, labels_from_corners(doubtful, size).edges)
+        for edges in (labels.edges, labels_from_corners(uncertain, size).edges)
     )
-    return labels, taught & ~left_out
+    return labels, supervised & ~left_out

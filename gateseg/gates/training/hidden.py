@@ -8,8 +8,8 @@ from gateseg.geometry.edges import Labels
 from gateseg.geometry.polylines import closed, join
 from gateseg.geometry.raster import rasterise
 
-WIDEST_BORDER = 0.3  # of the opening
-LINE_WIDTH = 9  # pixels: a target's line, and a labeller's error on each side of it
+MAX_BORDER_SHARE = 0.3  # the width of a gate's frame, over that of its opening
+LINE_WIDTH_PIXELS = 9  # a target's line, and a labeller's error on each side of it
 
 
 def maybe_hidden(labels: Labels, frame: Size, size: Size) -> np.ndarray:
@@ -22,10 +22,10 @@ def maybe_hidden(labels: Labels, frame: Size, size: Size) -> np.ndarray:
     by_corners = np.isnan(labels.poses).any((1, 2)) & np.isfinite(labels.corners).all((1, 2))
     quads = sorted(rescale_points(labels.corners[by_corners], frame, size).astype(np.float32), key=cv2.contourArea)
     for number, near in enumerate(quads[1:], 1):
-        outer = near + 2 * WIDEST_BORDER * (near - near.mean(0))
+        outer = near + 2 * MAX_BORDER_SHARE * (near - near.mean(0))
         border = cv2.fillPoly(
             np.zeros(size[::-1], np.uint8), list(np.array([outer, near]).round().astype(np.int32)), (1,)
         )
-        behind = rasterise(join(map(closed, quads[:number])), size, LINE_WIDTH) > 0
-        hidden |= (border > 0) & behind & (rasterise(closed(near), size, LINE_WIDTH / 2) == 0)
+        behind = rasterise(join(map(closed, quads[:number])), size, LINE_WIDTH_PIXELS) > 0
+        hidden |= (border > 0) & behind & (rasterise(closed(near), size, LINE_WIDTH_PIXELS / 2) == 0)
     return hidden

@@ -11,9 +11,9 @@ from gateseg.training.networks import CompactEncoder, Decoder, Network, Outputs,
 
 
 class PresenceDecoder(Decoder):
-    """Also judges whether the picture has a gate at all, and caps every edge's confidence at that.
+    """Adds an image-level classifier of whether any gate is present, whose logit caps the edge logits.
 
-    A small network takes many a line for part of a gate. This way faint edges show only in a picture that has a
+    A small network mistakes many lines for parts of gates. With the cap, faint edges show only in an image that has a
     clear gate. In training the cap is left off, and `presence` is an output of its own.
     """
 
@@ -22,7 +22,7 @@ class PresenceDecoder(Decoder):
     def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__(channels, widths)
         self.presence = nn.Conv2d(channels[-1], 1, 1)
-        self.register_buffer("margin", torch.zeros(()))  # logits of presence that it takes to show anything
+        self.register_buffer("margin", torch.zeros(()))  # the presence logit below which edges are suppressed
 
     def forward(self, features: list[Tensor]) -> Outputs:
         edges, presence = super().forward(features)["mask"], self.presence(features[-1]).amax((2, 3), keepdim=True)

@@ -15,8 +15,8 @@ from gateseg.hallway.maps import RANGE
 from gateseg.inference.backends import Backend
 from gateseg.io.images import find_images, folder_bits, load_image, open_image
 
-THRESHOLDS = np.linspace(1, 4, 13)  # metres
-LEAST_SHARE = 0.05  # of a frame's known pixels, that each side of a threshold needs for its AUC
+THRESHOLDS_METRES = np.linspace(1, 4, 13)
+MIN_CLASS_SHARE = 0.05  # of a frame's known pixels, that each side of a threshold needs for its AUC
 LEVELS = 256  # of the range map, swept for precision and recall
 RECALLS = np.linspace(0.02, 1, 50)
 
@@ -45,16 +45,16 @@ def _load_depth(path: Path) -> np.ndarray:
 def areas_under_roc(guess: np.ndarray, truth: np.ndarray) -> list[float]:
     """Return the AUC of "farther than t" for each threshold that splits these pixels well enough."""
     ranks, areas = rankdata(guess), []
-    for far in truth > THRESHOLDS[:, None]:
+    for far in truth > THRESHOLDS_METRES[:, None]:
         count = int(far.sum())
-        if count and LEAST_SHARE <= count / len(far) <= 1 - LEAST_SHARE:
+        if count and MIN_CLASS_SHARE <= count / len(far) <= 1 - MIN_CLASS_SHARE:
             areas.append(float(ranks[far].mean() - (count + 1) / 2) / (len(far) - count))
     return areas
 
 
 def score_depth(backend: Backend, pairs: list[tuple[Path, Path]]) -> dict[str, Any]:
     """Return the mean AUC over thresholds and then frames, and the mean over thresholds of precision against recall."""
-    areas, by_row, counts = [], [], np.zeros((len(THRESHOLDS) + 1, LEVELS))
+    areas, by_row, counts = [], [], np.zeros((len(THRESHOLDS_METRES) + 1, LEVELS))
     bits = folder_bits(image for image, _ in pairs)
     for image_path, depth_path in track(pairs, "RGB-D frames", len(pairs)):
         image, depth = load_image(image_path, bits=bits.get(image_path.parent)), _load_depth(depth_path)
@@ -65,10 +65,12 @@ def score_depth(backend: Backend, pairs: list[tuple[Path, Path]]) -> dict[str, A
         if own := areas_under_roc(shares[known], depth[known]):
             areas.append(np.mean(own))
             by_row.append(np.mean(areas_under_roc(-np.nonzero(known)[0], depth[known])))
-        np.add.at(counts, (np.searchsorted(THRESHOLDS, depth[known]), (shares[known] * (LEVELS - 1)).astype(int)), 1)
+        np.add.at(
+            counts, (np.searchsorted(THRESHOLDS_METRES, depth[known]), (shares[known] * (LEVELS - 1)).astype(int)), 1
+        )
     if not areas:
         raise InputError(f"{pairs[0][1].parent}: no frame has depths on both sides of 1 to 4 m. Are they millimetres?")
-    called = counts[:, ::-1].cumsum(1)  # by true depth, the pixels called free as the bar comes down
+    called = counts[:, ::-1].cumsum(1)  # by true depth, the pixels predicted free as the decision threshold falls
     curves = [
         (free / called.sum(0).clip(1))[np.searchsorted(free / free[-1], RECALLS)]
         for free in (called[beyond:].sum(0) for beyond in range(1, len(called)))

@@ -25,7 +25,7 @@ RESULTS = SURVIVAL, PRECISION, TRAJECTORIES = "survival.png", "precision-recall.
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalSettings:
     """Which flights to fly."""
 
     starts: int = 60
@@ -38,22 +38,24 @@ class Trial:
 
 
 def evaluate_hallway(
-    model: Path, trial: Trial, rgbd: Path | None = None, out: Path | None = None, overwrite: bool = False
+    model: Path, settings: EvalSettings, rgbd: Path | None = None, out: Path | None = None, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Return the figures of every controller with and without furniture. The model's, furnished, also stand on top."""
-    for name in set(trial.baselines) - set(CONTROLLERS[1:]):
+    """Return each controller's figures, with and without furniture. The model's furnished ones are top-level too."""
+    for name in set(settings.baselines) - set(CONTROLLERS[1:]):
         raise InputError(f"unknown baseline '{name}'. {suggest(name, CONTROLLERS[1:])}")
-    if not trial.starts and not rgbd:
+    if not settings.starts and not rgbd:
         raise InputError("with no starts there is nothing to score. Give --starts, or --rgbd.")
     backend = Navigator(model).model.backend
     if out is None:
-        return _score(model, backend, trial, rgbd)[0]
+        return _score(model, backend, settings, rgbd)[0]
     with output_folder(out, "hallway eval") as folder:
         folder.claim(RESULTS, overwrite)
-        result, flown = _score(model, backend, trial, rgbd)
+        result, flown = _score(model, backend, settings, rgbd)
         folder.clear(RESULTS)
         for (controller, setting), flights in flown.items():
-            _plot_paths(out / TRAJECTORIES / f"{controller}-{setting}.png", flights, trial.seed, setting == "furnished")
+            _plot_paths(
+                out / TRAJECTORIES / f"{controller}-{setting}.png", flights, settings.seed, setting == "furnished"
+            )
         if flown:
             _plot_survival(out / SURVIVAL, result)
         if rgbd:
@@ -62,18 +64,23 @@ def evaluate_hallway(
 
 
 def _score(
-    model: Path, backend: Backend, trial: Trial, rgbd: Path | None
+    model: Path, backend: Backend, settings: EvalSettings, rgbd: Path | None
 ) -> tuple[dict[str, Any], dict[tuple[str, str], list[Flown]]]:
     """Return the figures, and the flights by controller and setting."""
     result: dict[str, Any] = {"rgbd": score_depth(backend, pair_frames(rgbd))} if rgbd else {}
     flown = {}
-    if trial.starts:
-        result |= {"steps": trial.steps, "distance_m": round(trial.steps * STEP_METRES, 1), "furnished": {}, "bare": {}}
-        for setting, controller in product(("furnished", "bare"), (CONTROLLERS[0], *dict.fromkeys(trial.baselines))):
+    if settings.starts:
+        result |= {
+            "steps": settings.steps,
+            "distance_m": round(settings.steps * STEP_METRES, 1),
+            "furnished": {},
+            "bare": {},
+        }
+        for setting, controller in product(("furnished", "bare"), (CONTROLLERS[0], *dict.fromkeys(settings.baselines))):
             main = (setting, controller) == ("furnished", CONTROLLERS[0])
-            if starts := trial.starts if main else min(trial.other_starts, trial.starts):
+            if starts := settings.starts if main else min(settings.other_starts, settings.starts):
                 flown[controller, setting], result[setting][controller] = fly_all(
-                    model, controller, starts, trial.steps, trial.seed, setting == "furnished", trial.workers
+                    model, controller, starts, settings.steps, settings.seed, setting == "furnished", settings.workers
                 )
         result = result["furnished"][CONTROLLERS[0]] | result
     return result, flown

@@ -23,10 +23,10 @@ from gateseg.inference.model import LoadedModel
 
 CONTROLLERS = "cad2rl", "free-space", "true-free-space", "left-right-straight", "straight"
 BUILDINGS = 6
-START_ROOM, START_HEIGHTS = 0.5, (1.0, 2.0)  # metres
+START_CLEARANCE, START_HEIGHTS = 0.5, (1.0, 2.0)  # metres
 AHEAD = np.array([1.0, 0, 0])
-FREE_BINS = 12  # how widely the free-space baselines keep clear
-TRAIL_TURN = math.radians(30)
+FREE_SIGMA_BINS = 12  # of the blur that keeps the free-space baselines away from obstacles
+TRAIL_TURN_RAD = math.radians(30)
 
 
 @lru_cache(maxsize=2 * BUILDINGS)
@@ -38,11 +38,13 @@ def building_of(number: int, seed: int, furnished: bool) -> Building:
 def start_of(flight: int, seed: int) -> State:
     """Return where a flight begins, with or without the furniture."""
     rng = Random(f"start/{seed}/{flight}")
-    return random_state(rng, building_of(flight % BUILDINGS, seed, True).random_place(rng, START_ROOM, START_HEIGHTS))
+    return random_state(
+        rng, building_of(flight % BUILDINGS, seed, True).random_place(rng, START_CLEARANCE, START_HEIGHTS)
+    )
 
 
 def _pilot(controller: str, model: LoadedModel, building: Building, seed: int) -> Callable[[State], np.ndarray]:
-    """Return a controller."""
+    """Return the named controller, as a function from a state to the direction to fly in."""
     camera = Camera(**model.info.camera or {}).resized(model.size)
     directions = maps.bin_directions(camera)
     steering = Steering(directions, seed)
@@ -57,9 +59,11 @@ def _pilot(controller: str, model: LoadedModel, building: Building, seed: int) -
             return steering.choose(seen)
         if controller == "left-right-straight":
             third = int(np.argmax([part.mean() for part in np.array_split(seen[maps.TRAIL], 3, 1)]))
-            return np.array([math.cos(TRAIL_TURN * (1 - third)), math.sin(TRAIL_TURN * (1 - third)), 0])
+            return np.array([math.cos(TRAIL_TURN_RAD * (1 - third)), math.sin(TRAIL_TURN_RAD * (1 - third)), 0])
         # A ray is thinner than a drone: the most central free bin, taken as it is, skims along every wall.
-        seen[maps.VALUE] = cv2.GaussianBlur(seen[maps.FREE], (0, 0), FREE_BINS, borderType=cv2.BORDER_REPLICATE) ** 3
+        seen[maps.VALUE] = (
+            cv2.GaussianBlur(seen[maps.FREE], (0, 0), FREE_SIGMA_BINS, borderType=cv2.BORDER_REPLICATE) ** 3
+        )
         return steering.choose(seen, AHEAD)
 
     return pilot

@@ -12,7 +12,7 @@ from gateseg.training.networks import CompactEncoder, Decoder, Network, Outputs,
 
 
 class NormalisingEncoder(CompactEncoder):
-    """First takes out each frame's own cast and contrast, which say nothing of its shape."""
+    """First normalises each frame's mean colour and contrast, which carry no information on geometry."""
 
     def forward(self, image: Tensor) -> list[Tensor]:
         image = image - per_channel(F.adaptive_avg_pool2d(image, 1), image, self.training)
@@ -33,7 +33,7 @@ class MapDecoder(Decoder):
 
 
 class FlipAveraged(Network):
-    """Outside training it also looks at the mirror image, and averages: the two err in different places."""
+    """Test-time augmentation: outside training, it averages the outputs for the image and its horizontal flip."""
 
     def forward(self, image: Tensor) -> Outputs:
         if self.training:

@@ -14,7 +14,7 @@ from gateseg.data.sample import Sample
 from gateseg.hallway.maps import unpack_maps
 from gateseg.hallway.training.losses import map_losses
 from gateseg.hallway.training.networks import build_network
-from gateseg.training.augment import apply_chain, light_chain
+from gateseg.training.augment import apply_chain, mild_chain
 from gateseg.training.networks import Network, Outputs
 from gateseg.training.objective import Batch, Objective
 
@@ -39,7 +39,7 @@ class HallwayObjective(Objective):
     compact_preset: ClassVar = {"weights": "random", "crop": 0, "batch_size": 48, "learning_rate": 0.006, "epochs": 4}
 
     def __init__(self) -> None:
-        self.chain = light_chain()
+        self.chain = mild_chain()
 
     def network(self, name: str, size: Size, weights: str = "random") -> Network:
         return build_network(name, size, weights)

@@ -36,7 +36,7 @@ def recorded_camera(bag: Container, images: str, only_camera: bool) -> Camera | 
 
 
 def _by_name(bag: Container, images: str) -> str | None:
-    """Look beside the image topic, then further up.
+    """Find a camera_info topic beside the image topic, or in its parent namespaces.
 
     The RealSense SDK's own text comes first: the CameraInfo that it also writes calls every distortion plumb_bob.
     """

@@ -100,20 +100,20 @@ class Container:
                 f"{self.path}: the messages of {name} are encoded as {encoding}, which is not read. "
                 f"Record them as one of {', '.join(ENCODINGS)}."
             )
-        with _explained(self.path):
+        with _as_input_error(self.path):
             decode = decoder(kind, encoding, schema)
             for time, raw in self._raw(name, start, stop):
                 try:
                     message = decode(raw)
                 except Exception as error:  # each decoder has errors of its own
-                    raise self.misfit(name, error) from None
+                    raise self.malformed(name, error) from None
                 yield time, message
 
     def first(self, name: str) -> Any:
         """Return a topic's first message."""
         return next(self.messages(name))[1]
 
-    def misfit(self, name: str, error: Exception) -> InputError:
+    def malformed(self, name: str, error: Exception) -> InputError:
         """Return the error for a message that lacks the fields of its type."""
         return InputError(
             f"{self.path}: a message of {name} is damaged, or is not a standard {self.topics[name].kind} "
@@ -122,7 +122,7 @@ class Container:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_input_error(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -141,7 +141,7 @@ def open_container(path: Path) -> Container:
 
 @lru_cache(4)
 def _opened(path: Path, marks: object, thread: int) -> Container:
-    with ExitStack() as stack, _explained(path):
+    with ExitStack() as stack, _as_input_error(path):
         container = Container(path, stack)
         weakref.finalize(container, stack.pop_all().close)
     return container

@@ -45,7 +45,7 @@ def encoding_of(message: Any) -> str:
 
 
 def _parse(encoding: str) -> tuple[str, int]:
-    """Part an encoding such as mono16 or 16UC1 into its family and its bits."""
+    """Split an encoding such as mono16 or 16UC1 into its family and its bits."""
     name = encoding.partition(";")[0].strip()
     depth = re.search(r"^(8|16)(?=uc)|(8|1[0246])$", name)
     return (name.replace(depth[0], "", 1), int(depth[0])) if depth else (name, 8)

@@ -29,7 +29,7 @@ def video_decoder(codec: str) -> av.VideoCodecContext:
 
 
 def pictures(decoder: av.VideoCodecContext, messages: Iterable[tuple[int, Any]]) -> Iterator[av.VideoFrame]:
-    """Yield the frames of numbered messages in the order of showing, each with its message's number as `pts`."""
+    """Yield the frames of numbered messages in presentation order, each with its message's number as `pts`."""
 
     def packets() -> Iterator[av.Packet]:
         for number, message in messages:

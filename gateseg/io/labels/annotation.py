@@ -21,10 +21,10 @@ from gateseg.geometry.regions import SMALLEST, Meaning, fit_quad, trace
 
 UNIT: Size = (1, 1)
 """The size that coordinates from 0 to 1 refer to."""
-DOUBT_WIDTH = 0.025  # of the frame's longer side: the band around a doubtful line that carries no loss
-MOST_FRAMES = 16  # of one shape's polygons, the largest, that are searched for holes
-FARTHEST = 1e6  # pixels
-ANYWHERE = np.array([[-FARTHEST] * 2, [FARTHEST] * 2])
+IGNORE_BAND_SHARE = 0.025  # of the frame's longer side: the band around an uncertain line, which carries no loss
+MAX_OUTER_POLYGONS = 16  # only so many of a shape's largest polygons are searched for holes
+MAX_COORDINATE = 1e6  # pixels
+UNKNOWN_BOX = np.array([[-MAX_COORDINATE] * 2, [MAX_COORDINATE] * 2])
 """The box of a gate whose place is not given."""
 
 
@@ -33,18 +33,18 @@ class Annotation:
     """One frame's entry. Coordinates have whole numbers at pixel centres. An empty one says that there is no gate."""
 
     size: Size | None = None
-    """Of the picture that was labelled, if the file says."""
+    """The size of the image that was labelled, if the file says."""
     quads: list[np.ndarray] = field(default_factory=list)
     """Each (4, 3): x, y, and whether it is seen. An unknown corner is NaN."""
     outlines: list[np.ndarray] = field(default_factory=list)
-    """Of openings that are not four corners."""
+    """The outlines of openings that are not given as four corners."""
     lines: list[np.ndarray] = field(default_factory=list)
     masks: list[tuple[Callable[[Size], np.ndarray], Meaning]] = field(default_factory=list)
-    """Each draws itself, (H, W) bool, given the frame's size."""
+    """Functions from the frame's size to a mask, (H, W) bool, each with what its mask covers."""
     boxes: list[np.ndarray] = field(default_factory=list)
-    """Each (2, 2): where a gate is whose edges are not all given."""
+    """Ignore regions, each (2, 2): the boxes of gates whose edges are not all given."""
     valid: Callable[[Size], np.ndarray] | None = None
-    """Draws the pixels that the labels hold for, if the files say."""
+    """A function from the frame's size to the pixels on which the labels are valid, if the files say."""
     has_shapes: bool = False
     """Whether the entry holds anything, of use or not. Such an entry is never a negative."""
     has_gates: bool = False
@@ -77,12 +77,12 @@ class Annotation:
         self.masks.append((partial(_filled, polygons, self.size), required(meaning, origin)))
 
     def label(self, size: Size, camera: Camera | None) -> tuple[Labels | None, np.ndarray | None]:
-        """Return the labels of a frame of this size, and the pixels that they hold for."""
+        """Return the labels of a frame of this size, and the pixels on which they are valid."""
         if self.size and self.size != UNIT:
             check_shape(self.size, size, "its labels are")
 
         def scaled(points: np.ndarray) -> np.ndarray:
-            return rescale_points(points[:, :2], self.size or size, size).clip(-FARTHEST, FARTHEST)
+            return rescale_points(points[:, :2], self.size or size, size).clip(-MAX_COORDINATE, MAX_COORDINATE)
 
         quads = [scaled(quad) for quad in self.quads]
         lines = [labels_from_corners(quads, size, True, camera).edges]
@@ -103,7 +103,7 @@ class Annotation:
             return None, None
         if not (doubts or boxes or self.valid):
             return labels, None
-        width = DOUBT_WIDTH * max(size)
+        width = IGNORE_BAND_SHARE * max(size)
         unsure = rasterise(join(doubts), size, width) > 0
         for box in boxes:
             (left, top), (right, bottom) = (box + np.array([[-width], [width]]) / 2).clip(0).astype(int)
@@ -124,7 +124,7 @@ class LabelSet:
     """How many shapes were left out, by reason."""
     files: list[Path] = field(default_factory=list)
     masks: bool = False
-    """Whether `files` are pictures, and so no frames."""
+    """Whether `files` are mask images, which must not be read as frames."""
 
 
 def required(meaning: Meaning | None, origin: str | Path) -> Meaning:
@@ -145,8 +145,8 @@ def check_shape(labelled: Size, size: Size, subject: str) -> None:
         raise InputError(f"{subject} for a {labelled[0]}x{labelled[1]} picture, but it is {size[0]}x{size[1]}. {fix}.")
 
 
-def folded(name: str) -> str:
-    """Return a name without what differs between systems and typists: case, forms of accents and kinds of space."""
+def normalise_name(name: str) -> str:
+    """Normalise a name for comparison: its case, its Unicode form and surrounding white space."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
@@ -156,11 +156,11 @@ def _filled(polygons: list[np.ndarray], labelled: Size | None, size: Size) -> np
     scale = fine if size[0] * size[1] <= 4e6 else 1
     canvas = np.zeros((size[1] * scale, size[0] * scale), np.uint8)
     points = [rescale_points(polygon, labelled or size, canvas.shape[::-1]) for polygon in polygons]
-    rings = [polygon.clip(-FARTHEST, FARTHEST).round().astype(np.int32) for polygon in points]
+    rings = [polygon.clip(-MAX_COORDINATE, MAX_COORDINATE).round().astype(np.int32) for polygon in points]
     for ring in rings:  # in one call, OpenCV would leave out where two overlap
         cv2.fillPoly(canvas, [ring], (255,))
     if len(rings) > 1 and not _has_hole(canvas, SMALLEST * scale**2):
-        largest = sorted(rings, key=cv2.contourArea)[-MOST_FRAMES:]
+        largest = sorted(rings, key=cv2.contourArea)[-MAX_OUTER_POLYGONS:]
         for ring in rings:
             if any(all(cv2.pointPolygonTest(outer, point, False) > 0 for point in ring.tolist()) for outer in largest):
                 cv2.fillPoly(canvas, [ring], (0,))

@@ -11,8 +11,8 @@ from gateseg.core.config import validate
 from gateseg.core.errors import InputError
 from gateseg.core.images import MAX_PIXELS, Size
 from gateseg.geometry.regions import Meaning
-from gateseg.io.labels.annotation import ANYWHERE, FARTHEST, Annotation, LabelSet, required
-from gateseg.io.labels.collector import Collector, plain
+from gateseg.io.labels.annotation import MAX_COORDINATE, UNKNOWN_BOX, Annotation, LabelSet, required
+from gateseg.io.labels.collector import Collector, class_key
 from gateseg.io.labels.masks import from_runs, to_frame
 
 
@@ -56,8 +56,10 @@ def _classes(coco: _Coco, wanted: str | None) -> dict[str, str]:
     for entry in coco.categories:
         if str(entry.id) in used or entry.name not in parents:
             classes[str(entry.id)] = entry.name
-    if wanted and plain(wanted) not in map(plain, classes.values()):  # asking for a parent is asking for its classes
-        children = (entry for entry in coco.categories if plain(str(entry.supercategory)) == plain(wanted))
+    if wanted and class_key(wanted) not in map(
+        class_key, classes.values()
+    ):  # asking for a parent is asking for its classes
+        children = (entry for entry in coco.categories if class_key(str(entry.supercategory)) == class_key(wanted))
         classes |= {str(entry.id): wanted for entry in children}
     return classes
 
@@ -80,13 +82,13 @@ def read_coco(tree: Any, path: Path, meaning: Meaning | None, category: str | No
         if annotation is None or kind not in classes:
             raise InputError(f"{origin}: its image_id or category_id is not in the file's lists. Export it again.")
         has_box = shape.bbox and len(shape.bbox) == 4 and all(shape.bbox[2:])
-        box = np.cumsum(np.reshape(shape.bbox or [], (2, 2)), 0) - 0.5 if has_box else ANYWHERE
-        if not collector.takes(annotation, classes[kind], box):
+        box = np.cumsum(np.reshape(shape.bbox or [], (2, 2)), 0) - 0.5 if has_box else UNKNOWN_BOX
+        if not collector.accepts(annotation, classes[kind], box):
             continue
         if shape.keypoints and any(shape.keypoints):
             if len(shape.keypoints) % 3:
                 raise InputError(f"{origin}: a keypoint is x, y and a flag, but it has {len(shape.keypoints)} numbers.")
-            points = (np.reshape(shape.keypoints, (-1, 3)) - [0.5, 0.5, 0]).clip(-FARTHEST, FARTHEST)
+            points = (np.reshape(shape.keypoints, (-1, 3)) - [0.5, 0.5, 0]).clip(-MAX_COORDINATE, MAX_COORDINATE)
             collector.add_keypoints(annotation, points, box, keypoint_names[kind], origin)
         elif isinstance(shape.segmentation, _Runs):
             runs, size = _run_lengths(shape.segmentation, origin), shape.segmentation.size

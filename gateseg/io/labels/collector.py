@@ -9,28 +9,30 @@ import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.geometry.regions import Meaning
-from gateseg.io.labels.annotation import ANYWHERE, Annotation, LabelSet, folded
+from gateseg.io.labels.annotation import UNKNOWN_BOX, Annotation, LabelSet, normalise_name
 from gateseg.io.labels.keypoints import inner_points, opening_columns
 
 OTHER_CLASS, NO_CORNERS, FEW_POINTS = "of another class", "with only a box", "with fewer than 4 points"
 KEYPOINTS = "a gate has 4 keypoints, the corners of its opening, or 8, its outer and inner corners"
 
 
-def plain(name: str) -> str:
-    """Return a class's name without what differs between typists."""
-    return re.sub(r"[\s.]+", "", folded(name))
+def class_key(name: str) -> str:
+    """Normalise a class's name for comparison, also dropping spaces and dots."""
+    return re.sub(r"[\s.]+", "", normalise_name(name))
 
 
 def gate_classes(names: Collection[str], wanted: str | None, origin: Path) -> set[str]:
     """Return the classes that are gates: the one asked for, those whose names say so best, or the only one."""
     if wanted:
-        chosen = {name for name in names if plain(name) == plain(wanted)}
+        chosen = {name for name in names if class_key(name) == class_key(wanted)}
     else:
-        possible = [name for name in names if not re.search(r"\bno[nt]?[\W_]*gate", folded(name))]
-        gates = [name for name in possible if "gate" in plain(name) and "outer" not in plain(name)]
+        possible = [name for name in names if not re.search(r"\bno[nt]?[\W_]*gate", normalise_name(name))]
+        gates = [name for name in possible if "gate" in class_key(name) and "outer" not in class_key(name)]
         # The last word says what a thing is: a round gate is a gate, and a gate post is not.
-        found = ({name for name in gates if re.search(hint, plain(name))} for hint in ("inner|opening", "gates?$", ""))
-        chosen = next(filter(None, found), set(possible) if len(set(map(plain, names))) == 1 else set())
+        found = (
+            {name for name in gates if re.search(hint, class_key(name))} for hint in ("inner|opening", "gates?$", "")
+        )
+        chosen = next(filter(None, found), set(possible) if len(set(map(class_key, names))) == 1 else set())
     if names and not chosen:
         listed = ", ".join(sorted(names)[:20])
         raise InputError(f"{origin}: say which class is the gate (--category, or 'category' in a recipe): {listed}.")
@@ -52,14 +54,14 @@ class Collector:
         self._poses: dict[tuple[int, tuple[str, ...]], list[tuple[Annotation, np.ndarray, np.ndarray, str]]]
         self._poses = defaultdict(list)
 
-    def takes(self, annotation: Annotation, name: str, box: np.ndarray) -> bool:
+    def accepts(self, annotation: Annotation, name: str, box: np.ndarray) -> bool:
         """Note a shape of this class in this box, and return whether it is a gate."""
         annotation.has_shapes = True
         if name in self.gates:
             annotation.has_gates = True
             return True
         self.labels.skipped[OTHER_CLASS] += 1
-        if not self.category:  # its name is all that says that it is no gate
+        if not self.category:  # the class was only guessed from its name, so ignore this region
             annotation.boxes.append(box)
         return False
 
@@ -82,7 +84,7 @@ class Collector:
     def add_points(self, annotation: Annotation, points: np.ndarray, origin: str | Path, grouped: bool) -> None:
         """Add points that were clicked in any order. Eight that nothing groups may be of two gates."""
         if len(points) < 4:
-            self.skip(annotation, ANYWHERE, FEW_POINTS)
+            self.skip(annotation, UNKNOWN_BOX, FEW_POINTS)
         elif len(points) == 4:
             annotation.add_corners(points)
         elif len(points) == 8 and grouped and (inner := inner_points(points)):

@@ -13,7 +13,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
 from gateseg.core.images import MAX_PIXELS, Size
 from gateseg.geometry.regions import Meaning
-from gateseg.io.labels.annotation import ANYWHERE, FARTHEST, Annotation, LabelSet
+from gateseg.io.labels.annotation import MAX_COORDINATE, UNKNOWN_BOX, Annotation, LabelSet
 from gateseg.io.labels.collector import Collector, bounds
 from gateseg.io.labels.drawings import Shape, add_shapes, ellipse, turned
 from gateseg.io.labels.masks import Patch
@@ -51,8 +51,8 @@ def read_cvat(path: Path, meaning: Meaning | None, category: str | None) -> Labe
                 annotation.has_gates |= name in collector.gates
             elif shape.tag == "skeleton":
                 names, points = _skeleton(shape, joints[name], origin)
-                box = bounds(points[:, :2]) if points[:, 2].all() else ANYWHERE
-                if collector.takes(annotation, name, box):
+                box = bounds(points[:, :2]) if points[:, 2].all() else UNKNOWN_BOX
+                if collector.accepts(annotation, name, box):
                     collector.add_keypoints(annotation, points, box, names, origin)
             else:
                 drawn.append(_shape(name, shape, origin))
@@ -91,7 +91,7 @@ def _video(root: Element) -> str:
 
 def _images(root: Element, path: Path) -> _Frames:
     frames: _Frames = {}
-    is_video = root.findtext("meta//mode") == "interpolation"  # all its frames are listed, and few are looked at
+    is_video = root.findtext("meta//mode") == "interpolation"  # every frame is listed, even unreviewed ones
     for image in root.iterfind("image"):
         if not (name := image.get("name")):
             raise InputError(f"{path}: an <image> has no name. Export it again.")
@@ -145,7 +145,7 @@ def _points(shape: Element, origin: str) -> np.ndarray:
     numbers = _list(shape, "points", origin)
     if len(numbers) % 2:
         raise InputError(f"{origin}: the points of a <{shape.tag}> are not pairs of x and y. Export it again.")
-    return (numbers.reshape(-1, 2) - 0.5).clip(-FARTHEST, FARTHEST)
+    return (numbers.reshape(-1, 2) - 0.5).clip(-MAX_COORDINATE, MAX_COORDINATE)
 
 
 def _skeleton(shape: Element, declared: list[str], origin: str) -> tuple[list[str], np.ndarray]:
@@ -183,4 +183,4 @@ def _shape(name: str, shape: Element, origin: str) -> Shape:
             raise InputError(f"{origin}: its run-length mask does not add up to its size. Export it again.")
         box = np.array([[left, top], [left + width, top + height]]) - 0.5
         return Shape(name, "mask", box, patch=Patch(runs.astype(np.int32), left, top, width))
-    return Shape(name, "box", ANYWHERE)
+    return Shape(name, "box", UNKNOWN_BOX)

@@ -18,7 +18,7 @@ class Shape(NamedTuple):
     """One drawn shape, in our coordinates."""
 
     name: str
-    """Of its class."""
+    """The name of its class."""
     kind: Literal["polygon", "ellipse", "line", "points", "mask", "box"]
     points: np.ndarray
     group: int | str | None = None
@@ -42,7 +42,7 @@ def add_shapes(collector: Collector, annotation: Annotation, shapes: Iterable[Sh
     clicks: dict[int | str | None, list[np.ndarray]] = defaultdict(list)
     parts: dict[int | str, list[np.ndarray]] = defaultdict(list)
     for name, kind, points, group, patch in shapes:
-        if not collector.takes(annotation, name, bounds(points)):
+        if not collector.accepts(annotation, name, bounds(points)):
             continue
         if patch:
             annotation.masks.append((partial(paste, patch, annotation.size), required(collector.meaning, origin)))

@@ -12,7 +12,7 @@ from gateseg.core.progress import log
 from gateseg.geometry.regions import Meaning
 from gateseg.io.images import IMAGE_SUFFIXES
 from gateseg.io.labels.alphapilot import read_alphapilot
-from gateseg.io.labels.annotation import Annotation, LabelSet, folded, required
+from gateseg.io.labels.annotation import Annotation, LabelSet, normalise_name, required
 from gateseg.io.labels.coco import read_coco
 from gateseg.io.labels.corner_csv import read_corner_csv
 from gateseg.io.labels.cvat import VOC, read_cvat, root_tag
@@ -118,7 +118,7 @@ def _merged(parts: dict[Path, LabelSet]) -> LabelSet:
 
 def _parts(name: str | Path) -> tuple[str, tuple[str, ...]]:
     """Return a picture's stem and folders, however its path is spelled."""
-    path = PureWindowsPath(folded(str(name)))
+    path = PureWindowsPath(normalise_name(str(name)))
     while path.suffix in IMAGE_SUFFIXES:  # pre-labels call a.png a.png.jpg if there is an a.jpg too
         path = path.with_suffix("")
     return path.name, path.parent.parts
@@ -126,7 +126,7 @@ def _parts(name: str | Path) -> tuple[str, tuple[str, ...]]:
 
 def _is_named(frame: Path, name: str) -> bool:
     """Return whether a name has a frame's own suffix, which tells a.jpg from a.png."""
-    ours, theirs = folded(frame.name), folded(PureWindowsPath(name).name)
+    ours, theirs = normalise_name(frame.name), normalise_name(PureWindowsPath(name).name)
     return f"{ours}.".startswith(f"{theirs}.") or f"{theirs}.".startswith(f"{ours}.")
 
 

@@ -11,13 +11,14 @@ from gateseg.geometry.corners import corner_order
 
 Columns = tuple[int, ...]
 """Where the opening's corners are among a gate's keypoints, in the order that goes round it."""
-THINNEST_FRAME = 0.005  # of the gate's width
+MIN_BORDER_SHARE = 0.005  # of the gate's width
 
 
 def opening_columns(gates: Sequence[np.ndarray], names: Sequence[str]) -> list[Columns] | None:
     """Return the columns of each gate, (4, 3) or (8, 3), or None if 8 keypoints are not outer and inner corners.
 
-    Names decide if they can. Otherwise a whole gate shows its own, and one with unknown points follows the majority.
+    The keypoints' names decide if they can. Otherwise a fully labelled gate's geometry does, and a gate with unknown
+    points takes the most common layout.
     """
     count = len(gates[0])
     named, ordered = _by_name(names) if len(names) == count else (None, False)
@@ -40,7 +41,7 @@ def opening_columns(gates: Sequence[np.ndarray], names: Sequence[str]) -> list[C
 def inner_points(points: np.ndarray) -> Columns | None:
     """Return the four of eight points that lie inside the others, if four do."""
     hull = cv2.convexHull(points.astype(np.float32))
-    least = THINNEST_FRAME * np.sqrt(cv2.contourArea(hull))
+    least = MIN_BORDER_SHARE * np.sqrt(cv2.contourArea(hull))
     inside = [number for number, point in enumerate(points.tolist()) if cv2.pointPolygonTest(hull, point, True) > least]
     return tuple(inside) if len(inside) == 4 else None
 

@@ -13,7 +13,7 @@ from gateseg.core.config import validate
 from gateseg.core.errors import InputError
 from gateseg.core.images import MAX_PIXELS
 from gateseg.geometry.regions import Meaning
-from gateseg.io.labels.annotation import FARTHEST, Annotation, LabelSet
+from gateseg.io.labels.annotation import MAX_COORDINATE, Annotation, LabelSet
 from gateseg.io.labels.collector import Collector
 from gateseg.io.labels.drawings import Shape, add_shapes, ellipse
 from gateseg.io.labels.masks import Patch, to_runs
@@ -45,7 +45,7 @@ def read_labelme(trees: dict[Path, Any], origin: Path, meaning: Meaning | None, 
 
 
 def _shape(shape: _LabelMeShape, path: Path) -> Shape:
-    points, kind = (np.array(shape.points) - 0.5).clip(-FARTHEST, FARTHEST), shape.shape_type or "polygon"
+    points, kind = (np.array(shape.points) - 0.5).clip(-MAX_COORDINATE, MAX_COORDINATE), shape.shape_type or "polygon"
     if kind == "polygon":
         return Shape(shape.label, "polygon", points, shape.group_id)
     if kind == "circle" and len(points) == 2:
@@ -66,6 +66,8 @@ def _patch(encoded: str, corner: np.ndarray, path: Path) -> Patch:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(f"{path}: a mask is larger than the limit of {MAX_PIXELS // 10**6} megapixels.")
             mask = np.asarray(image.convert("L")) > 0
+    except InputError:
+        raise
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         raise InputError(f"{path}: a shape's mask is not a whole PNG in base64. Save the file again.") from None
     return Patch(to_runs(mask), int(corner[0]), int(corner[1]), mask.shape[1])

@@ -14,8 +14,8 @@ from gateseg.geometry.regions import Meaning
 from gateseg.io.images import open_image
 from gateseg.io.labels.annotation import Annotation, LabelSet, check_shape
 
-VALID_MASKS = "valid-masks"  # the folder in which an export says which pixels its masks hold for
-MOST_INSTANCES = 16  # a mask with more levels than this is soft, or a JPEG
+VALID_MASKS = "valid-masks"  # the folder in which an export says on which pixels its masks are valid
+MAX_INSTANCES = 16  # a mask with more levels than this is soft, or a JPEG
 
 
 class Patch(NamedTuple):
@@ -52,7 +52,7 @@ def _load(path: Path, size: Size) -> np.ndarray:
         colour, alpha = levels[..., :3].max(2), levels[..., 3]
         # Painted on a transparent layer, a mask may be black, and what was erased keeps its colour.
         levels = alpha if alpha.min() == 0 and alpha.any() else colour
-    soft = len(np.unique(levels)) > MOST_INSTANCES
+    soft = len(np.unique(levels)) > MAX_INSTANCES
     return to_frame(levels > (levels.max() / 2 if soft else 0), size)
 
 

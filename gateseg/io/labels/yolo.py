@@ -18,8 +18,8 @@ from gateseg.io.tables import to_number
 
 ORIENTED = "with only an oriented box"
 _NOT_LABELS = re.compile(r"_?classes|labels|(readme|license)(\..*)?|train|val|valid|validation|test")
-_FARTHEST = 8  # frame widths; beyond that, the numbers are pixels
-_ROUNDING = 0.002  # by which a rectangle's written corners may miss it
+_MAX_NORMALISED = 8  # frame widths; beyond that, the numbers are pixels
+_RECTANGLE_TOLERANCE = 0.002  # by which a rectangle's written corners may miss it
 _ASPECTS = np.geomspace(1 / 3, 3, 221)  # that a picture may have
 
 
@@ -59,7 +59,7 @@ def _rows(path: Path) -> list[tuple[str, int, np.ndarray]]:
             raise InputError(f"{path}, line {line}: expected a class, then a box and keypoints, or a polygon.")
         if numbers:
             values = np.array(numbers, float)
-            if np.abs(values[1:]).max() > _FARTHEST:
+            if np.abs(values[1:]).max() > _MAX_NORMALISED:
                 raise InputError(f"{path}, line {line}: these are pixels. Divide them by the picture's size.")
             rows.append((f"{path}, line {line}", int(values[0]), values[1:]))
     return rows
@@ -67,7 +67,7 @@ def _rows(path: Path) -> list[tuple[str, int, np.ndarray]]:
 
 def _is_rectangle(corners: np.ndarray) -> bool:
     """Return whether four points are a rectangle in a picture of some aspect ratio."""
-    if np.abs(corners[0] + corners[2] - corners[1] - corners[3]).max() > _ROUNDING:
+    if np.abs(corners[0] + corners[2] - corners[1] - corners[3]).max() > _RECTANGLE_TOLERANCE:
         return False
     (ax, ay), (bx, by) = corners[1] - corners[0], corners[2] - corners[1]
     lengths = np.hypot(ax * _ASPECTS, ay) * np.hypot(bx * _ASPECTS, by)
@@ -135,7 +135,7 @@ def read_yolo(paths: list[Path], origin: Path, meaning: Meaning | None, category
             points = None if len(values) == 4 else _keypoints(values, shape, flagless, line)
             polygon = values.reshape(-1, 2) - 0.5 if points is None and len(values) > 4 else None
             box = values[:2] + np.outer([-0.5, 0.5], values[2:4]) - 0.5 if polygon is None else bounds(polygon)
-            if not collector.takes(annotation, classes[number], box):
+            if not collector.accepts(annotation, classes[number], box):
                 continue
             if points is not None:
                 joints = [str(name) for name in _by_class(keypoint_names.get(number)).values()]

@@ -13,7 +13,7 @@ ANALOGUE_HEIGHTS = 480, 486, 576  # NTSC and PAL, whose recorders and capture de
 COMB_LEVELS, COMB_ROWS = 10, 8  # combing is rows that alternate by this much, for this many in a run
 COMB_SHARE = 0.0005  # of the picture
 MATCH_LEVELS = 10  # within which two samples show the same surface
-MOST_STRETCH = 4  # a pixel aspect ratio beyond this is a fault in the header
+MAX_PIXEL_ASPECT = 4  # a ratio beyond this is a fault in the header
 
 
 def displayed(picture: av.VideoFrame, pixel_aspect: Fraction | None = None) -> np.ndarray:
@@ -22,7 +22,7 @@ def displayed(picture: av.VideoFrame, pixel_aspect: Fraction | None = None) -> n
     rgb: np.ndarray | None = None if picture.interlaced_frame else picture.to_ndarray(format="rgb24")
     if rgb is None or (picture.height in ANALOGUE_HEIGHTS and is_combed(rgb)):
         rgb = _top_field(picture)
-    if pixel_aspect and 1 / MOST_STRETCH <= pixel_aspect <= MOST_STRETCH:
+    if pixel_aspect and 1 / MAX_PIXEL_ASPECT <= pixel_aspect <= MAX_PIXEL_ASPECT:
         size = max(1, round(picture.width * pixel_aspect)), picture.height
         if not same_shape(size, (picture.width, picture.height)):
             rgb = cv2.resize(rgb, size)
@@ -38,16 +38,17 @@ def _top_field(picture: av.VideoFrame) -> np.ndarray:
     luma, *chroma = (
         np.frombuffer(cast(bytes, p), np.uint8).reshape(p.height, -1)[:, : p.width] for p in picture.planes
     )
-    _unmix_colours(luma[:-1:2, ::2], luma[1::2, ::2], chroma)
+    _restore_top_chroma(luma[:-1:2, ::2], luma[1::2, ::2], chroma)
     for plane in luma, *chroma:
         _keep_top_field(plane)
     return picture.to_ndarray(format="rgb24")
 
 
-def _unmix_colours(top: np.ndarray, bottom: np.ndarray, chroma: list[np.ndarray]) -> None:
-    """Give the top field its own colour, where an encoder has averaged that of both fields.
+def _restore_top_chroma(top: np.ndarray, bottom: np.ndarray, chroma: list[np.ndarray]) -> None:
+    """Restore the top field's chroma, where an encoder has averaged that of both fields.
 
-    An edge that moves leaves a run in which each field is as bright as one of its sides, and the colour is their mean.
+    A moving edge leaves a run of pixels in which each field has the luma of one side of the edge, and the chroma is the
+    mean of both sides. Such a run gets the chroma of the side that the top field shows.
     """
     differs = cv2.dilate((cv2.absdiff(top, bottom) > MATCH_LEVELS).view(np.uint8), np.ones((1, 3), np.uint8))
     differs[:, [0, -1]] = 0

@@ -9,9 +9,11 @@ import cv2
 import numpy as np
 
 OPEN_SECONDS, READ_SECONDS = 3.0, 1.0  # the longest that a source may block
-_STILL_LEVELS, _STILL_SHARE = 4, 0.005  # a pan of one pixel in 1280 changes about a tenth of a hall by more
+# A frame is frozen if under this share of its pixels change by more than these grey levels.
+# A pan of one pixel in 1280 changes about a tenth of them, in a typical hall.
+_STILL_LEVELS, _STILL_SHARE = 4, 0.005
 
-Source = Callable[[Event], Iterator[tuple[Any, float]]]
+LiveSource = Callable[[Event], Iterator[tuple[Any, float]]]
 """Yields values and their times on `time.monotonic`, until the event is set."""
 
 
@@ -25,7 +27,7 @@ class Reading(NamedTuple):
 
 
 class Stillness:
-    """Tells a frozen picture, which a codec may still touch up or a receiver write a clock on, from a moving one."""
+    """Detects frozen video by frame differencing. It tolerates codec noise, and a receiver's on-screen clock."""
 
     def __init__(self) -> None:
         self._last: np.ndarray | None = None
@@ -41,23 +43,23 @@ class Stillness:
 class Feed:
     """Reads a source without pause, and keeps its newest reading."""
 
-    def __init__(self, source: Source, is_still: Callable[[Any], bool] = lambda value: False) -> None:
+    def __init__(self, source: LiveSource, is_still: Callable[[Any], bool] = lambda value: False) -> None:
         self.newest: Reading | None = None
         self.ended = False
         self.error: Exception | None = None
         """What ended it, if not the end of a file."""
-        self._stop, self._news = Event(), Condition()
+        self._stop, self._updated = Event(), Condition()
         self._thread = Thread(target=self._read, args=(source, is_still), daemon=True)
         self._thread.start()
 
-    def _read(self, source: Source, is_still: Callable[[Any], bool]) -> None:
+    def _read(self, source: LiveSource, is_still: Callable[[Any], bool]) -> None:
         changed = -math.inf
         try:
             for value, taken in source(self._stop):
                 changed = changed if is_still(value) else taken
-                with self._news:
+                with self._updated:
                     self.newest = Reading(value, taken, changed)
-                    self._news.notify_all()
+                    self._updated.notify_all()
         except Exception as error:
             self.error = error
         finally:
@@ -65,8 +67,8 @@ class Feed:
 
     def after(self, reading: Reading | None, timeout: float = 0.05) -> Reading | None:
         """Return the newest reading once it is not this one, or `None` if that takes too long."""
-        with self._news:
-            return self.newest if self._news.wait_for(lambda: self.newest is not reading, timeout) else None
+        with self._updated:
+            return self.newest if self._updated.wait_for(lambda: self.newest is not reading, timeout) else None
 
     def close(self) -> None:
         """Stop reading."""

@@ -17,12 +17,12 @@ import numpy as np
 from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
 from gateseg.io.video.display import displayed
-from gateseg.io.video.feed import OPEN_SECONDS, READ_SECONDS, Feed, Source
+from gateseg.io.video.feed import OPEN_SECONDS, READ_SECONDS, Feed, LiveSource
 from gateseg.io.video.files import Frame, Frames, numbered
 from gateseg.io.video.timeline import frame_rate
 
 RETRY_SECONDS = 0.1
-_WAITED = 0.002  # a read that took longer found nothing queued
+_BLOCKED_SECONDS = 0.002  # a read that took longer found nothing queued
 _STREAM_OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "overrun_nonfatal": "1", "max_delay": "20000"}
 
 
@@ -43,11 +43,11 @@ class LiveVideo:
     def __init__(self, source: str) -> None:
         self.name, self.url, self.format = public_name(source), source, None
         self.rate = Fraction(30)
-        self.trouble = ""
+        self.last_error = ""
         """Why it last failed."""
         self.options = _STREAM_OPTIONS | {"protocol_whitelist": "udp,rtp,tcp"}
         if source.startswith(("udp://", "rtsp://")):
-            self._stay_local(self.name, r"://(127[.\d]+|localhost)\b")
+            self._bind_to_loopback(self.name, r"://(127[.\d]+|localhost)\b")
             return
         if "://" in source:
             raise InputError(f"{self.name}: a stream must be udp://, rtsp://, or an .sdp file that describes RTP.")
@@ -56,11 +56,11 @@ class LiveVideo:
             raise InputError(f"{self.url}: no such file or camera. Check the path, and the cable.")
         if self.url.lower().endswith(".sdp"):
             self.format, self.options = "sdp", _STREAM_OPTIONS | {"protocol_whitelist": "file,udp,rtp"}
-            self._stay_local(read_text(Path(self.url)), r"c=IN IP4 (127[.\d]+)")
+            self._bind_to_loopback(read_text(Path(self.url)), r"c=IN IP4 (127[.\d]+)")
         else:
             self.format, self.options = "v4l2", dict(parse_qsl(query))
 
-    def _stay_local(self, text: str, pattern: str) -> None:
+    def _bind_to_loopback(self, text: str, pattern: str) -> None:
         """FFmpeg would take packets from any network, even for a loopback address."""
         if loopback := re.search(pattern, text):
             self.options["localaddr"] = loopback[1]
@@ -70,10 +70,10 @@ class LiveVideo:
             try:
                 with av.open(self.url, "r", self.format, self.options, timeout=(OPEN_SECONDS, READ_SECONDS)) as opened:
                     for stream in opened.streams.video[:1]:
-                        self.rate = min(frame_rate(stream), Fraction(240))  # a short probe may give the clock's
+                        self.rate = min(frame_rate(stream), Fraction(240))  # a short probe may give 90 kHz
                         yield from _decode(opened.demux(stream), stop, partial(_displayed, stream))
             except av.FFmpegError as error:
-                self.trouble = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
+                self.last_error = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
             stop.wait(RETRY_SECONDS)
 
 
@@ -85,7 +85,7 @@ def _displayed(stream: av.VideoStream, picture: av.VideoFrame) -> np.ndarray:
 def _decode(
     packets: Iterator[av.Packet], stop: Event, show: Callable[[av.VideoFrame], np.ndarray] = displayed
 ) -> Iterator[tuple[np.ndarray, float]]:
-    """Date each frame by its arrival. One that had to queue is dated by its timestamp, so a backlog shows as age."""
+    """Yield frames with their arrival times. A queued frame is timed by its DTS, so that a backlog shows as age."""
     offset, last, asked = math.inf, -math.inf, time.monotonic()
     for packet in packets:
         arrived = time.monotonic()
@@ -93,7 +93,7 @@ def _decode(
         if stop.is_set() or not packet.size or arrived - asked >= READ_SECONDS:
             return
         stamp = arrived if packet.dts is None else float(packet.dts * packet.time_base)
-        offset = min(math.inf if arrived - asked > _WAITED or stamp < last else offset, arrived - stamp)
+        offset = min(math.inf if arrived - asked > _BLOCKED_SECONDS or stamp < last else offset, arrived - stamp)
         try:
             pictures = packet.decode()
         except av.InvalidDataError:  # until the first key frame, or after a lost packet
@@ -103,7 +103,7 @@ def _decode(
         last, asked = stamp, time.monotonic()
 
 
-def open_source(source: str) -> Source:
+def open_source(source: str) -> LiveSource:
     """Return a camera, a stream, or a video file played at its own speed."""
     if is_live(source):
         return LiveVideo(source)
@@ -150,5 +150,5 @@ class LiveFrames:
                 elif feed.error:
                     raise feed.error
         if not index:
-            cause = self.video.trouble or "it sent none"
+            cause = self.video.last_error or "it sent none"
             raise InputError(f"{self.source}: no frame came ({cause}). Check that it is sending, and plays.")

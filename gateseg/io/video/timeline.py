@@ -10,9 +10,9 @@ from pathlib import Path
 
 import av
 
-SHORTFALL_FRAMES = 3  # by which a whole video may miss the length that its header states
+MAX_MISSING_FRAMES = 3  # by which a whole video may miss the length that its header states
 JOINABLE_FORMATS = "mpegts", "mpeg"  # whose files are joined end to end, each part with its own clock
-LONGEST_GAP = 3600  # seconds. FFmpeg takes a clock that restarts much earlier to have wrapped, and adds 26 hours.
+MAX_GAP_SECONDS = 3600  # FFmpeg takes a clock that restarts much earlier to have wrapped, and adds 26 hours.
 _TS_SYNC = 0x47
 
 
@@ -47,14 +47,14 @@ def packets(container: av.container.InputContainer, skipped: list[str]) -> Itera
             if packet.size:
                 count, end = count + 1, max(end, (packet.pts or packet.dts or 0) + (packet.duration or 0))
                 yield packet
-        short = _stated_seconds(stream) - end * (stream.time_base or 0) > SHORTFALL_FRAMES / frame_rate(stream)
+        short = _stated_seconds(stream) - end * (stream.time_base or 0) > MAX_MISSING_FRAMES / frame_rate(stream)
         if not short and not (container.format.name == "mpegts" and _ends_within_a_packet(Path(container.name))):
             return
     skipped.append(f"{container.name}: cut off after {count:,} frames.")
 
 
 def decode(decoder: av.VideoStream | av.VideoCodecContext, source: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-    """Yield the frames that can be decoded, in the order of showing."""
+    """Yield the frames that can be decoded, in presentation order."""
     for packet in chain(source, [None]):  # None empties the decoder
         with suppress(av.FFmpegError):
             yield from decoder.decode(packet)
@@ -66,21 +66,21 @@ class Timeline:
     def __init__(self, container: av.container.InputContainer) -> None:
         self.container, self.stream = container, container.streams.video[0]
         self.stamped = container.format.name != "avi" or not self.stream.codec_context.has_b_frames
-        """Whether stamps give the order of showing. AVI has none, and FFmpeg's guesses miss reordered frames."""
+        """Whether timestamps give the presentation order. AVI has none, and FFmpeg's guesses miss reordered frames."""
         self.seekable = container.format.name != "mpeg"
-        """Whether seeking finds a stamp: not once the clock has restarted, nor in MPEG-PS, which stamps few frames."""
+        """Whether seeking by timestamp works: not after a clock restart, nor in MPEG-PS, where few frames have one."""
         self.count = 0
-        """The frames whose packets have been read."""
+        """The number of frames whose packets have been read."""
         self.end = 0
-        """The stamp at which the last of them ends."""
+        """The timestamp at which the last of them ends."""
         self._tick, self._period = self.stream.time_base or Fraction(1), 1 / frame_rate(self.stream)
         self._awaited: list[int] = []
         self._passed: dict[int, int] = {}
         self._next, self._start = 0, 0
 
     def packets(self, skipped: list[str]) -> Iterator[av.Packet]:
-        """Yield the packets, with stamps that run on where the file's clock restarts."""
-        joinable, longest = self.container.format.name in JOINABLE_FORMATS, int(LONGEST_GAP / self._tick)
+        """Yield the packets, with timestamps made continuous where the file's clock restarts."""
+        joinable, longest = self.container.format.name in JOINABLE_FORMATS, int(MAX_GAP_SECONDS / self._tick)
         step, shift, last = max(1, round(self._period / self._tick)), 0, None
         for packet in packets(self.container, skipped):
             if joinable and packet.dts is not None:
@@ -108,7 +108,7 @@ class Timeline:
         return self._next - 1, float((self._next - 1) * self._period)
 
     def pictures(self, skipped: list[str]) -> Iterator[tuple[int, float, av.VideoFrame]]:
-        """Yield each frame that can be decoded, after its number and time."""
+        """Yield (number, seconds, frame) for each frame that can be decoded."""
         shown = 0
         for picture in decode(self.stream, self.packets(skipped)):
             shown += 1
