@@ -121,8 +121,8 @@ def test_dagger_learns_its_teachers_actions_from_the_masks():
     before = error()
     for update in range(UPDATES):
         trainer.iterate(update / UPDATES)
-    print(before, error(), error(blind=True))
-    assert error() < 0.5 * before and error() < 0.7 * error(blind=True)
+    after = error()
+    assert after < 0.55 * before and after < 0.55 * error(blind=True)
 
 
 def test_ppo_learns_to_stay_up():
