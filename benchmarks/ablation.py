@@ -28,7 +28,7 @@ ADDED_SHARE = 0.15  # of the draws, for a source that is added to them
 TWINS = 200
 
 
-def without_dressing(recipe: Recipe) -> list[Any]:
+def without_gate_variation(recipe: Recipe) -> list[Any]:
     """Gates as the recipe gives them: one depth, walls of their own colour, no boards, nothing behind."""
     add_gate, walls = halls.add_gate, gate_looks._walls
     return [
@@ -41,23 +41,23 @@ def without_dressing(recipe: Recipe) -> list[Any]:
 
 def without_distractors(recipe: Recipe) -> list[Any]:
     """Empty halls."""
-    kinds = "card", "girder", "bar", "lamp", "crate", "sign", "grid", "rafters", "stand"
-    return [patch.object(halls._Decorator, kind, lambda _: None) for kind in kinds]
+    kinds = "card", "girder", "bar", "lamp", "crate", "sign", "grid", "rafters", "drapes"
+    return [patch.object(halls._Distractors, kind, lambda _: None) for kind in kinds]
 
 
 def without_lighting(recipe: Recipe) -> list[Any]:
     """Even white light on everything."""
-    cover = halls._Decorator.cover
+    original = halls._Distractors.surface_material
 
-    def plain(decorator: Any, width: float, height: float, photo_share: float, brightness: float) -> Any:
-        look = cover(decorator, width, height, photo_share, 1.0)
-        is_photo = look[TEXTURE] in decorator.library.photos
-        return material(int(look[TEXTURE]), mapping=look[MAPPING:TINT]) if is_photo else look
+    def plain(distractors: Any, width: float, height: float, photo_share: float, brightness: float) -> Any:
+        surface = original(distractors, width, height, photo_share, 1.0)
+        is_photo = surface[TEXTURE] in distractors.library.photos
+        return material(int(surface[TEXTURE]), mapping=surface[MAPPING:TINT]) if is_photo else surface
 
     return [
         patch.object(halls, "Scene", lambda atlas, ambient: Scene(atlas)),
         patch.object(Scene, "light", lambda *_: None),
-        patch.object(halls._Decorator, "cover", plain),
+        patch.object(halls._Distractors, "surface_material", plain),
         patch.object(gate_looks, "_printed", lambda rng, texture, mirrored=False: material(texture)),
     ]
 
@@ -77,7 +77,7 @@ def added(kind: str, count: int, **keys: Any) -> list[str]:
 
 Switch = Callable[[Recipe], list[Any]]
 PROCEDURAL = ["sources.composites.backgrounds=null"]
-SWITCHES = [without_dressing, without_distractors, without_lighting, without_video_chain]
+SWITCHES = [without_gate_variation, without_distractors, without_lighting, without_video_chain]
 GROUPS: dict[str, tuple[list[str], list[Switch]]] = {
     "everything": ([], []),
     "nothing": (PROCEDURAL, SWITCHES),

@@ -44,7 +44,7 @@ def paste(canvas: np.ndarray, picture: np.ndarray, corners: np.ndarray) -> None:
 def opencv_samples(count: int, photos: list[np.ndarray], camera: Camera, bare_share: float, clutter: int):
     """Paste gates on a pinhole canvas by homography, then remap it through the lens at each moment of the exposure.
 
-    It is given some breaks: its labels ignore occlusion, its gates have no walls or feet, and its clutter no parallax.
+    It does less work: its labels ignore occlusion, its gates have no walls or feet, and its clutter no parallax.
     """
     rng, face = np.random.default_rng(0), np.dstack([banner(Random(0)), np.full((128, 128), 255, np.uint8)])
     face[20:-20, 20:-20, 3] = 0

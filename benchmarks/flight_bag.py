@@ -55,7 +55,7 @@ class Flight:
         # Quintic, since a cubic's jerk jumps at each knot, and with it the body rates, as no airframe's can.
         self.line = make_interp_spline(times, points, 5, bc_type="periodic")
         self.camera, self.readout = camera, readout
-        self.seat = Pose(np.array(MOUNT[:3]), rotation(pitch=-math.radians(MOUNT[3])) @ CAMERA_IN_BODY)
+        self.mount = Pose(np.array(MOUNT[:3]), rotation(pitch=-math.radians(MOUNT[3])) @ CAMERA_IN_BODY)
 
     def body(self, t: float) -> Pose:
         up = self.line(t, 2) + 0.4 * self.line(t, 1) + [0, 0, 9.81]
@@ -65,7 +65,7 @@ class Flight:
 
     def shot(self, t: float) -> Shot:
         step = 1e-4
-        before, now, after = (self.body(t + side * step / 2) @ self.seat for side in (-1, 0, 1))
+        before, now, after = (self.body(t + side * step / 2) @ self.mount for side in (-1, 0, 1))
         spin = Rotation.from_matrix(after.rotation @ before.rotation.T).as_rotvec() / step
         return Shot(self.camera, now, (after.position - before.position) / step, spin, EXPOSURE, self.readout)
 

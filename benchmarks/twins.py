@@ -13,12 +13,12 @@ import numpy as np
 
 from gateseg import Camera
 from gateseg.data.sources import Context
-from gateseg.gates.scenes.twin import Twin, bake_stage
+from gateseg.gates.scenes.twin import Twin, bake_lighting
 from gateseg.gates.sources.twins import SAMPLES, Twins
 from gateseg.geometry.gates import Gate
 from gateseg.io.images import encode_image, save_image
 from gateseg.render.blender.client import start_blender
-from gateseg.render.film import develop, meter, tone
+from gateseg.render.film import auto_exposure, camera_response, tone_map
 
 SIZE, FRAMES = (640, 360), 200
 
@@ -35,33 +35,37 @@ def psnr(errors: list[np.ndarray]) -> float:
 def measure(venue: str, options: argparse.Namespace) -> dict[str, float]:
     gates = [Gate.load("square"), Gate.load("square-tube")]
     context = Context("twins", gates, Camera.load("fpv"), SIZE, options.seed, random_gates=True)
-    scene = context, 0, FRAMES, Twin.load(venue)
+    shard = context, 0, FRAMES, Twin.load(venue)
     started = cpu_seconds()
     with start_blender(gpu=False) as blender:
-        stage, shots = Twins(count=FRAMES).scene(blender, *scene)
-        renderer = bake_stage(blender, stage, shots, SAMPLES["baked"])
+        scene, shots = Twins(count=FRAMES).scene(blender, *shard)
+        renderer = bake_lighting(blender, scene, shots, SAMPLES["baked"])
     baked, frames = cpu_seconds(), []
     for shot in shots[: options.drawn]:
         frames.append(renderer.draw(shot))
-        encode_image(develop(frames[-1], meter(frames[-1])))
-        stage.labels(shot)
+        encode_image(camera_response(frames[-1], auto_exposure(frames[-1])))
+        scene.labels(shot)
     set_up, each = baked - started, (cpu_seconds() - baked) / len(frames)
 
     rng, errors, bare_errors = np.random.default_rng(options.seed), [], []
     width, height = (options.crop,) * 2 if options.crop else SIZE
     with start_blender() as blender:
-        Twins(count=FRAMES).scene(blender, *scene)
+        Twins(count=FRAMES).scene(blender, *shard)
         for number, (shot, radiance) in enumerate(zip(shots[: options.compared], frames, strict=False)):
             left, top = rng.integers([SIZE[0] - width + 1, SIZE[1] - height + 1]).tolist()
-            window, gain, reference = np.s_[top : top + height, left : left + width], meter(radiance), radiance.copy()
+            window, gain, reference = (
+                np.s_[top : top + height, left : left + width],
+                auto_exposure(radiance),
+                radiance.copy(),
+            )
             reference[window] = blender.trace(shot, options.samples, (left, top, width, height))
-            ours, theirs = develop(radiance, gain), develop(reference, gain)
+            ours, theirs = camera_response(radiance, gain), camera_response(reference, gain)
             errors.append(ours[window].astype(float) - theirs[window])
-            bare_errors.append(tone(gain * radiance[window]).astype(float) - tone(gain * reference[window]))
+            bare_errors.append(tone_map(gain * radiance[window]).astype(float) - tone_map(gain * reference[window]))
             if options.pictures:
                 save_image(options.pictures / f"{Path(venue).stem}-{number}.png", np.hstack([ours, theirs]))
     return {
-        "faces": len(stage.faces),
+        "faces": len(scene.faces),
         "set_up_s": round(set_up, 1),
         "draw_s": round(each, 3),
         "cpu_s_per_frame": round(set_up / FRAMES + each, 3),

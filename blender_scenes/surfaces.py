@@ -1,11 +1,8 @@
-"""gateseg's faces and materials as a Blender mesh, shaded by the same formulas as in `gateseg.render.baked.tracer`."""
+"""gateseg's faces and materials as a Blender mesh, shaded by the same formulas as in `gateseg.render.baked.shading`."""
 
 import bpy
 import numpy as np
 from blenderproc.api import material as bproc_material
-
-DECODE = (0.305306011, 0.682171111, 0.012522878)  # sRGB to linear, as a cubic that goes on past white
-HEAD_ON_REFLECTANCE, MAX_ALBEDO = 0.04, 0.9
 
 
 def new_mesh(name: str, corners: np.ndarray, uv: np.ndarray) -> bpy.types.Object:
@@ -20,9 +17,9 @@ def new_mesh(name: str, corners: np.ndarray, uv: np.ndarray) -> bpy.types.Object
     mesh.uv_layers.new().uv.foreach_set("vector", uv.astype(np.float32).ravel())
     mesh.update(calc_edges=True)
     mesh.shade_flat()
-    thing = bpy.data.objects.new(name, mesh)
-    bpy.context.scene.collection.objects.link(thing)
-    return thing
+    obj = bpy.data.objects.new(name, mesh)
+    bpy.context.scene.collection.objects.link(obj)
+    return obj
 
 
 class Graph:
@@ -55,31 +52,31 @@ def _image(pixels: np.ndarray) -> bpy.types.Image:
     return image
 
 
-def _material(image: bpy.types.Image, cutout: bool, glows: bool, gloss: float, roughness: float):
+def _material(shading: dict, image: bpy.types.Image, cutout: bool, emissive: bool, gloss: float, roughness: float):
     material = bproc_material.create("face").blender_obj
     graph = Graph(material)
-    node = graph.node
+    node, decode = graph.node, shading["decode"]
     tint, base, gain = (node("Attribute", attribute_name=name) for name in ("tint", "base", "gain"))
     texel = node("TexImage", image=image)
     colour = node("VectorMath", texel, tint, base, operation="MULTIPLY_ADD")
-    linear = node("VectorMath", colour, (DECODE[0],) * 3, (DECODE[1],) * 3, operation="MULTIPLY_ADD")
-    linear = node("VectorMath", linear, colour, (DECODE[2],) * 3, operation="MULTIPLY_ADD")
+    linear = node("VectorMath", colour, (decode[0],) * 3, (decode[1],) * 3, operation="MULTIPLY_ADD")
+    linear = node("VectorMath", linear, colour, (decode[2],) * 3, operation="MULTIPLY_ADD")
     for factor in colour, gain:
         linear = node("VectorMath", linear, factor, operation="MULTIPLY")
-    if glows:
+    if emissive:
         shader = node("Emission", linear, 1.0)
     else:
-        shader = node("BsdfDiffuse", node("VectorMath", linear, (MAX_ALBEDO,) * 3, operation="MINIMUM"))
+        shader = node("BsdfDiffuse", node("VectorMath", linear, (shading["max_albedo"],) * 3, operation="MINIMUM"))
     if gloss:
         slant = node("LayerWeight", 0.5).node.outputs["Facing"]  # one minus the cosine
-        rise, head_on = gloss * (1 - HEAD_ON_REFLECTANCE), gloss * HEAD_ON_REFLECTANCE
+        rise, head_on = gloss * (1 - shading["head_on"]), gloss * shading["head_on"]
         fresnel = node("Math", node("Math", slant, 5.0, operation="POWER"), rise, head_on, operation="MULTIPLY_ADD")
         mirror = node("BsdfAnisotropic", (1, 1, 1, 1), roughness, distribution="BECKMANN")
         shader = node("MixShader", fresnel, shader, mirror)
     if cutout:
         shader = node("MixShader", texel.node.outputs["Alpha"], node("BsdfTransparent"), shader)
     graph.finish(shader)
-    material.cycles.emission_sampling = "FRONT_BACK" if glows else "NONE"
+    material.cycles.emission_sampling = "FRONT_BACK" if emissive else "NONE"
     return material
 
 
@@ -91,18 +88,22 @@ def add_triangles(
     base: np.ndarray,
     gain: np.ndarray,
     cutout: np.ndarray,
-    glows: np.ndarray,
+    emissive: np.ndarray,
     gloss: np.ndarray,
     roughness: np.ndarray,
+    shading: dict,
     **images: np.ndarray,
 ) -> None:
-    """Add triangles. Every argument has a row for each, except the pictures, which are named `image_<texture>`."""
+    """Add triangles. The arrays have a row for each, except the pictures, which are named `image_<texture>`.
+
+    `shading` holds the constants of gateseg's own shader, so that none is copied here.
+    """
     mesh = new_mesh("faces", corners, uv).data
     for name, values in ("tint", tint), ("base", base), ("gain", gain):
         attribute = mesh.attributes.new(name, "FLOAT_VECTOR", "FACE")
         attribute.data.foreach_set("vector", values.astype(np.float32).ravel())
-    kinds, kind_of = np.unique(np.column_stack([texture, cutout, glows, gloss, roughness]), False, True, axis=0)
+    kinds, kind_of = np.unique(np.column_stack([texture, cutout, emissive, gloss, roughness]), False, True, axis=0)
     pictures = {name: _image(pixels) for name, pixels in images.items()}
     for number, *kind in kinds:
-        mesh.materials.append(_material(pictures[f"image_{int(number)}"], *kind))
+        mesh.materials.append(_material(shading, pictures[f"image_{int(number)}"], *kind))
     mesh.polygons.foreach_set("material_index", kind_of.astype(np.int32).ravel())

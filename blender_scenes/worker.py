@@ -54,7 +54,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     start(folder, sys.argv[2] == "gpu")
     from camera import trace
-    from light_meters import measure
+    from light_probes import measure
     from surfaces import add_triangles
     from venue import BadVenue, load_venue
 

@@ -27,19 +27,19 @@ from gateseg.hallway.scenes.floor_plans import FloorPlan
 from gateseg.hallway.task import TASK
 from gateseg.inference.model import model_for
 from gateseg.render.blender.client import start_blender
-from gateseg.render.film import develop, meter
-from gateseg.render.pbr_scene import Stage
+from gateseg.render.film import auto_exposure, camera_response
+from gateseg.render.pbr_scene import PbrScene
 
 VIEWS_PER_BUILDING = 32
-HANDHELD_SHARE = 0.5  # of views, which have other lenses and attitudes, and teach only range
-WOBBLE = 0.05  # radians of pitch and roll in flight
+HANDHELD_SHARE = 0.5  # of views that have other lenses and attitudes, and only a range target
+TILT_NOISE = 0.05  # standard deviation of pitch and roll in flight, in radians
 FITTED_VIEWS = 2048
 TRACED_SAMPLES = 16
 UNKNOWN = np.nan
 
 
 def level_shot(camera: Camera, state: State, attitude: np.ndarray | None = None) -> Shot:
-    """Return what the drone's camera takes in a state, when it is level or else has this attitude."""
+    """Return the drone camera's shot in a state: level, or with this attitude."""
     heading = rotation(math.atan2(state[4], state[3]))
     return Shot(
         camera, Pose(np.array(state[:3]), (heading if attitude is None else heading @ attitude) @ CAMERA_IN_BODY)
@@ -53,7 +53,7 @@ def random_state(rng: Random, place: np.ndarray) -> State:
 
 
 def true_maps(distances: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Return the free-space and range maps of a view's distances, among others that are unknown."""
+    """Return all target maps: free space and range from a view's distances, and NaN in the others."""
     known, grid = np.full((maps.MAPS, maps.GRID, maps.GRID), UNKNOWN, np.float32), (maps.GRID, maps.GRID)
     rays = cv2.resize(distances, grid, interpolation=cv2.INTER_NEAREST_EXACT).clip(max=maps.MOST_METRES)
     known[maps.FREE], known[maps.RANGE] = rays > maps.FREE_METRES, maps.from_metres(rays * directions[..., 0])
@@ -81,9 +81,9 @@ class Hallways(SourceSettings):
     randomise: bool = True
     """Whether textures and lights change from one building on a plan to the next."""
     policy: ExistingPath | None = None
-    """The model whose roll-outs give the actions' values. Without one, only free space and range are taught."""
+    """The model whose roll-outs give the actions' values. Without one, the targets are only free space and range."""
     follows: Annotated[Literal["free", "value"], Lowercase] = "value"
-    """The map that it flies by: `free` until it has been taught values."""
+    """The map that it flies by: `free` until it has been trained on values."""
 
     def plan(self, context: Context) -> tuple[dict[str, str], list[Job]]:
         if not context.camera:
@@ -105,22 +105,22 @@ class Hallways(SourceSettings):
         return Building.for_training(rng, self.plans and rng.randrange(self.plans), self.randomise)
 
     def stand_in(self, context: Context) -> StandIn:
-        """Return what flies the roll-outs, fitted to the policy's choices in random places."""
+        """Return the surrogate policy that flies the roll-outs, fitted to the model's choices in random places."""
         assert context.camera
         directions, rng = maps.bin_directions(context.camera), context.rng("stand-in")
         straight = StandIn.straight(directions)
         if not self.policy:
             return straight
         model, camera = model_for(TASK, self.policy, threads=1), context.camera.resized(context.size)
-        followed, felt, preferences = maps.FREE if self.follows == "free" else maps.VALUE, [], []
+        followed, features, preferences = maps.FREE if self.follows == "free" else maps.VALUE, [], []
         for views in shard_counts(min(FITTED_VIEWS, max(self.count, VIEWS_PER_BUILDING)), 4 * VIEWS_PER_BUILDING):
             building = self.building(rng)
             for _ in range(views):
                 state = flight_state(rng, building, straight, 3)
                 seen = model.backend.run(resize(building.view(level_shot(camera, state))[0], model.size))
-                felt.append(straight.feel(building.field, state))
+                features.append(straight.feel(building.field, state))
                 preferences.append(rollouts.preference(seen[followed], directions))
-        return straight.fitted(np.array(felt), np.array(preferences))
+        return straight.fitted(np.array(features), np.array(preferences))
 
     def samples(
         self, context: Context, policy: StandIn, index: int, count: int, skipped: list[str]
@@ -134,13 +134,13 @@ class Hallways(SourceSettings):
             building, sequence = self.building(rng), f"{context.name}-{index:05d}-{number:03d}"
             with ExitStack() as stack:
                 if blender := self.renderer == "blender" and stack.enter_context(start_blender()):
-                    blender.add(Stage.of(building.scene))
+                    blender.add(PbrScene.from_scene(building.scene))
                 for view in range(views):
                     if handheld := rng.random() < HANDHELD_SHARE:
                         shot = _handheld_shot(rng, building, rng.choice(lenses))
                     else:
                         state = flight_state(rng, building, policy, 8 if self.policy else 0)
-                        attitude = rotation(0, rng.gauss(0, WOBBLE), rng.gauss(0, WOBBLE))
+                        attitude = rotation(0, rng.gauss(0, TILT_NOISE), rng.gauss(0, TILT_NOISE))
                         shot = level_shot(own, state, attitude)
                     image, distances = building.view(shot)
                     known = true_maps(distances, directions[shot.camera])
@@ -153,12 +153,12 @@ class Hallways(SourceSettings):
                             known[maps.VALUE] = rollouts.action_values(building.field, state, policy, ways)
                     if blender:
                         radiance = blender.trace(shot, TRACED_SAMPLES)
-                        image = develop(radiance, meter(radiance))
+                        image = camera_response(radiance, auto_exposure(radiance))
                     yield Sample(image, sequence=sequence, name=f"{sequence}-{view:02d}", target=maps.pack_maps(known))
 
 
 def flight_state(rng: Random, building: Building, policy: StandIn, most_steps: int) -> State:
-    """Return a state that the policy gets into, and often strays from."""
+    """Return a state on a short random flight of the policy, perturbed by a random turn."""
     start = random_state(
         rng, building.random_place(rng, 0.42, (rng.choice([0.5, 1.2, 1.2]), building.plan.height - 0.42))
     )
@@ -178,7 +178,7 @@ def _handheld_shot(rng: Random, building: Building, camera: Camera) -> Shot:
     place = building.random_place(rng, 0.4, (rng.choice([0.5, 1.2, 1.2, 1.2]), 1.8), rooms=6)
     state, pitch, area = random_state(rng, place), rng.gauss(0.1, 0.15), building.plan.area_at(place)
     assert area
-    corners = building.scene.faces[:, :3]  # the more faces a thing has, the more it draws the eye
+    corners = building.scene.faces[:, :3]  # an object with more faces is looked at more often
     within = (np.abs(corners[:, :2] - area.low - area.size / 2) < area.size / 2 - 0.05).all(1)
     sights = corners[within & (np.abs(corners[:, :2] - place[:2]).max(1) > 1.2)] - place
     if len(sights) and rng.random() < 0.85:

@@ -1,4 +1,4 @@
-"""What stands about in a hall, at its real size. Each prop is built around the origin, on the floor, facing +x."""
+"""Props for halls, at real size in metres. Each is built around the origin, on the floor, facing +x."""
 
 import math
 from itertools import pairwise
@@ -8,6 +8,7 @@ import numpy as np
 
 from gateseg.geometry.faces import ELLIPSE, TRIANGLE, Face, Triple, box, face
 from gateseg.geometry.pose import Pose
+from gateseg.render import srgb
 from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures import halls as hall_textures
 from gateseg.render.textures.library import TextureLibrary
@@ -25,7 +26,7 @@ def _across(way: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def tube(start: Triple | np.ndarray, end: Triple | np.ndarray, radius: float, sides: int = 4) -> list[Face]:
-    """Return the walls of a prism."""
+    """Return the walls of a prism between two points."""
     way = np.subtract(end, start)
     angles = (np.arange(sides + 1) + 0.5) * math.tau / sides
     ring = start + radius * np.column_stack([np.cos(angles), np.sin(angles)]) @ _across(way)
@@ -68,13 +69,15 @@ class Props:
         self.rng, self.add, self.library = rng, scene.add, library
         self.sponsors = [scene.atlas.add(hall_textures.sponsor(rng), 256) for _ in range(6)]
 
-    def paint(self, colour: Colour) -> Material:
-        """Return a colour, a little worn."""
+    def material_in(self, colour: Colour) -> Material:
+        """Return a material of this colour, a little mottled."""
         return material(self.rng.choice(self.library.clouds), scaled(colour, 0.25), scaled(colour, 0.85))
 
     def desk(self, pose: Pose) -> None:
         rng = self.rng
-        self.add(block(0.8, 1.7, 0.7, 0.74), self.paint(rng.choice([(0.85, 0.85, 0.82), (0.7, 0.55, 0.38)])), pose)
+        self.add(
+            block(0.8, 1.7, 0.7, 0.74), self.material_in(rng.choice([(0.85, 0.85, 0.82), (0.7, 0.55, 0.38)])), pose
+        )
         legs = [wall for x in (-0.35, 0.35) for y in (-0.8, 0.8) for wall in tube((x, y, 0), (x, y, 0.7), 0.03)]
         self.add(legs + block(0.45, 0.2, 0, 0.45, y=0.6), STEEL, pose)
         for y in rng.sample([-0.55, 0.0, 0.55], rng.randint(1, 3)):
@@ -83,7 +86,9 @@ class Props:
             self.add([screen], material(rng.choice(self.library.photos), (0.8, 0.8, 0.9), glows=True), pose)
         y = rng.uniform(-0.4, 0.4)
         chair = block(0.45, 0.45, 0.42, 0.5, 0.7, y) + block(0.06, 0.42, 0.55, 1.0, 0.95, y)
-        self.add(chair + tube((0.7, y, 0), (0.7, y, 0.42), 0.04), self.paint(scaled(random_colour(rng), 0.5)), pose)
+        self.add(
+            chair + tube((0.7, y, 0), (0.7, y, 0.42), 0.04), self.material_in(scaled(random_colour(rng), 0.5)), pose
+        )
 
     def shelf(self, pose: Pose) -> None:
         rng, levels = self.rng, self.rng.randint(3, 6)
@@ -93,7 +98,9 @@ class Props:
             self.add(block(0.6, 2, z, z + 0.04), ALUMINIUM, pose)
             for y in rng.sample([-0.72, -0.24, 0.24, 0.72], rng.randint(1, 4)):
                 colour = rng.choice([(0.66, 0.52, 0.36), random_colour(rng)])
-                self.add(block(0.45, 0.4, z + 0.04, z + rng.uniform(0.2, 0.45), y=y)[:5], self.paint(colour), pose)
+                self.add(
+                    block(0.45, 0.4, z + 0.04, z + rng.uniform(0.2, 0.45), y=y)[:5], self.material_in(colour), pose
+                )
 
     def case(self, pose: Pose) -> None:
         """Add a flight case or a stack of cartons."""
@@ -101,7 +108,7 @@ class Props:
         depth, width, carton = rng.uniform(0.5, 0.8), rng.uniform(0.6, 1.3), rng.random() < 0.4
         for _ in range(rng.randint(1, 3)):
             height, colour = rng.uniform(0.35, 0.7), (0.66, 0.52, 0.36) if carton else (0.13, 0.13, 0.15)
-            self.add(block(depth, width, z, z + height)[:5], self.paint(colour), pose)
+            self.add(block(depth, width, z, z + height)[:5], self.material_in(colour), pose)
             if not carton:
                 for level in z + 0.02, z + 0.7 * height:
                     self.add(block(depth + 0.01, width + 0.01, level, level + 0.03)[:4], ALUMINIUM, pose)
@@ -110,7 +117,10 @@ class Props:
     def person(self, pose: Pose) -> None:
         rng, tall = self.rng, self.rng.uniform(0.9, 1.05)
         trousers = material(tint=rng.choice([(0.1, 0.1, 0.12), (0.18, 0.24, 0.38), (0.5, 0.45, 0.36)]))
-        shirt, skin = self.paint(random_colour(rng)), material(tint=scaled((0.85, 0.65, 0.53), rng.uniform(0.45, 1)))
+        shirt, skin = (
+            self.material_in(random_colour(rng)),
+            material(tint=scaled((0.85, 0.65, 0.53), rng.uniform(0.45, 1))),
+        )
         for side in -1, 1:
             foot, hand = (rng.gauss(0, 0.1), side * 0.14, 0), (rng.uniform(0, 0.25), side * 0.27, rng.uniform(0.8, 1.1))
             self.add(tube(foot, (0, side * 0.09, 0.92 * tall), 0.08, 6), trousers, pose)
@@ -140,7 +150,7 @@ class Props:
     def mat(self, pose: Pose) -> None:
         rng = self.rng
         colour = rng.choice([(0.13, 0.25, 0.55), (0.2, 0.2, 0.22), scaled(vivid_colour(rng), 0.7)])
-        self.add(block(rng.uniform(1, 2), 2, 0, rng.uniform(0.04, 0.25)), self.paint(colour), pose)
+        self.add(block(rng.uniform(1, 2), 2, 0, rng.uniform(0.04, 0.25)), self.material_in(colour), pose)
 
     def tripod(self, pose: Pose) -> None:
         top = self.rng.uniform(1.2, 2.4)
@@ -160,11 +170,11 @@ class Props:
             wall for y in (-0.7, 0.7) for wall in tube((0, y, 0), (0, y, 2), 0.025) + block(0.6, 0.05, 0, 0.05, y=y)
         ]
         self.add(frame, STEEL, pose)
-        look = rng.choice([self.paint((0.92, 0.92, 0.92)), material(rng.choice(self.library.markers))])
-        self.add([board(1.4, 2, 0.8, 0.03)], look, pose)
+        surface = rng.choice([self.material_in((0.92, 0.92, 0.92)), material(rng.choice(self.library.markers))])
+        self.add([board(1.4, 2, 0.8, 0.03)], surface, pose)
 
 
-def glow(colour: Colour, radiance: float) -> Material:
-    """Return the material of a lamp."""
-    gain = max(np.roots([0.305, 0.682, 0.0125, -radiance]).real)
+def lamp_material(colour: Colour, radiance: float) -> Material:
+    """Return an emissive material whose brightest channel has this linear radiance."""
+    gain = srgb.invert_decode(radiance)
     return material(tint=scaled(colour, gain / max(colour)), glows=True)

@@ -12,10 +12,28 @@ from gateseg.geometry.faces import ORIGIN, Face, Triple, U, V, as_faces, place, 
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Pose, Shot, along, cross, dot, minus, vector_at
 from gateseg.render.textures.atlas import WHITE, Atlas
+from gateseg.render.textures.sampling import face_samplers
 
-TEXTURE, MAPPING, TINT, BASE, CUTOUT, GLOWS = 0, 1, 7, 10, 13, 14
-MATERIAL_SIZE = 15
+MATERIAL = np.dtype(
+    [
+        ("texture", "f4"),  # its number in the atlas
+        ("mapping", "f4", 6),
+        ("tint", "f4", 3),
+        ("base", "f4", 3),
+        ("cutout", "f4"),
+        ("emissive", "f4"),
+    ],
+    align=True,
+)
 Material = tuple[float, ...]
+"""One `MATERIAL` as a flat row, which is quicker to make than a record."""
+_COLUMNS = {name: field[1] // 4 for name, field in (MATERIAL.fields or {}).items()}
+TEXTURE, MAPPING, TINT = _COLUMNS["texture"], _COLUMNS["mapping"], _COLUMNS["tint"]
+"""Where these fields start in that row."""
+
+LIGHT = np.dtype([("position", "f8", 3), ("colour", "f8", 3), ("reach", "f8")], align=True)
+LIGHTING = np.dtype([("at_origin", "f4", 3), ("per_u", "f4", 3), ("per_v", "f4", 3)], align=True)
+"""The RGB light on a face, as a linear function of its (u, v)."""
 
 
 def material(
@@ -29,18 +47,14 @@ def material(
     """Return a material's row. Its colour is `base + tint * texel`, where 1 is white and more is overexposed.
 
     `mapping` is a 2x3 matrix from a face's (u, v, 1) to texture coordinates. A `cutout` lets rays through by its
-    texture's alpha and never hides a label. One that `glows` ignores the lights.
+    texture's alpha and never hides a label. An emissive material ignores the lights.
     """
     return (texture, *mapping, *tint, *base, cutout, glows)
 
 
-def texture_mappings(materials: np.ndarray, planes: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each face's mapping as the kernels take it, (N, 6), and its texels to the metre. `table` is an atlas's."""
-    mappings = materials[:, MAPPING:TINT].reshape(-1, 2, 3).copy()
-    mappings[..., 2] += np.ceil(np.abs(mappings).sum(-1))  # `fetch` rounds positive numbers only
-    gradients = mappings[..., :2] @ planes[:, 6:12].reshape(-1, 2, 3)
-    sides = 1 << table[materials[:, TEXTURE].astype(int), 1]
-    return mappings.reshape(-1, 6), (np.sqrt(np.linalg.norm(gradients, axis=-1).prod(-1)) * sides).astype(np.float32)
+def as_materials(rows: Sequence[Material]) -> np.ndarray:
+    """Return rows as a new (N,) array of `MATERIAL`."""
+    return np.array(rows, np.float32).ravel().view(MATERIAL)
 
 
 @dataclass
@@ -55,11 +69,11 @@ class Scene:
     _materials: list[Material] = field(default_factory=list)
 
     def add(
-        self, faces: Sequence[Face] | np.ndarray, look: Material | list[Material], pose: Pose | None = None
+        self, faces: Sequence[Face] | np.ndarray, materials: Material | list[Material], pose: Pose | None = None
     ) -> None:
         """Add faces, given in a pose's frame, with one material for all or one each."""
         self._faces.append(place(faces, pose) if pose else as_faces(faces))
-        self._materials += look if isinstance(look, list) else [look] * len(faces)
+        self._materials += materials if isinstance(materials, list) else [materials] * len(faces)
 
     def light(self, position: Triple, colour: Triple, reach: float) -> None:
         """Add a point light that casts no shadow, and is half as bright `reach` metres away."""
@@ -72,8 +86,8 @@ class Scene:
 
     @cached_property
     def materials(self) -> np.ndarray:
-        """Each face's material, (N, MATERIAL_SIZE)."""
-        return np.array(self._materials, np.float32).reshape(-1, MATERIAL_SIZE)
+        """Each face's material, (N,) of `MATERIAL`."""
+        return as_materials(self._materials)
 
     @cached_property
     def planes(self) -> np.ndarray:
@@ -81,34 +95,34 @@ class Scene:
         return to_planes(self.faces)
 
     @cached_property
-    def lamps(self) -> np.ndarray:
-        """The lights, (N, 7): position, colour and reach."""
-        return np.array(self.lights, float).reshape(-1, 7)
+    def point_lights(self) -> np.ndarray:
+        """The lights, (L,) of `LIGHT`."""
+        return np.array(self.lights, float).ravel().view(LIGHT)
 
     @cached_property
-    def paint(self) -> np.ndarray:
-        """What the ray caster colours each face by: texels to the metre, mapping, tint, base and `lighting`."""
-        mapping, density = texture_mappings(self.materials, self.planes, self.atlas.arrays()[1])
-        colours = self.materials[:, TINT:BASE], self.materials[:, BASE:CUTOUT] * 255
-        return np.column_stack([density, mapping, *colours, self.lighting]).astype(np.float32)
+    def samplers(self) -> np.ndarray:
+        """How each face reads its texture, (N,) of `SAMPLER`."""
+        return face_samplers(self.materials, self.planes, self.atlas)
 
     @cached_property
     def lighting(self) -> np.ndarray:
-        """The light on each face, (N, 9): RGB at its origin, and its change along u and along v."""
-        return _light_faces(self.faces, self.materials, np.array(self.ambient, float), self.lamps)
+        """The light on each face, (N,) of `LIGHTING`."""
+        return _light_faces(self.faces, self.materials, np.array(self.ambient, float), self.point_lights)
 
     def labels(self, shot: Shot) -> Labels:
         """Return what a shot shows of the gates, from geometry alone."""
-        return project_gates(self.gates, self.planes[self.materials[:, CUTOUT] == 0], shot)
+        return project_gates(self.gates, self.planes[self.materials["cutout"] == 0], shot)
 
 
 @kernel
 def _light_faces(faces: np.ndarray, materials: np.ndarray, ambient: np.ndarray, lights: np.ndarray) -> np.ndarray:
-    lighting = np.zeros((len(faces), 9), np.float32)
+    lighting = np.zeros(len(faces), LIGHTING)
     corners = np.empty((4, 3))
     for i in range(len(faces)):
-        if materials[i, GLOWS]:
-            lighting[i, :3] = 1
+        lit = lighting[i]
+        if materials[i].emissive:
+            for k in range(3):
+                lit.at_origin[k] = 1
             continue
         origin, u, v = vector_at(faces[i], ORIGIN), vector_at(faces[i], U), vector_at(faces[i], V)
         normal = cross(u, v)
@@ -117,12 +131,12 @@ def _light_faces(faces: np.ndarray, materials: np.ndarray, ambient: np.ndarray, 
             for k in range(3):
                 corners[corner, k] = ambient[k]
             for light in lights:
-                ray = minus(vector_at(light, 0), point)
+                ray = minus(vector_at(light.position, 0), point)
                 facing = abs(dot(ray, normal)) / np.sqrt(dot(ray, ray) * dot(normal, normal) + 1e-20)
                 for k in range(3):
-                    corners[corner, k] += light[3 + k] * facing / (1 + dot(ray, ray) / light[6] ** 2)
+                    corners[corner, k] += light.colour[k] * facing / (1 + dot(ray, ray) / light.reach**2)
         for k in range(3):  # the plane that best fits the four corners
             a, b, c, d = corners[0, k], corners[1, k], corners[2, k], corners[3, k]
-            lighting[i, k] = (3 * a + b + c - d) / 4
-            lighting[i, 3 + k], lighting[i, 6 + k] = (b + d - a - c) / 2, (c + d - a - b) / 2
+            lit.at_origin[k] = (3 * a + b + c - d) / 4
+            lit.per_u[k], lit.per_v[k] = (b + d - a - c) / 2, (c + d - a - b) / 2
     return lighting

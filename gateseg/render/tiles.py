@@ -1,5 +1,6 @@
-"""A camera's rays in square tiles, and how each leaves the moving camera. Both renderers start from these."""
+"""A camera's rays in square tiles, and their times and directions as it moves. Both renderers start from these."""
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,6 +24,12 @@ class Tiles(NamedTuple):
     cones: np.ndarray
     """(rows, columns, 4): axis and half-angle of a cone around the tile."""
     block_cones: np.ndarray
+    """(rows / BLOCK, columns / BLOCK, 4): the same around each block."""
+
+    @property
+    def padded_shape(self) -> tuple[int, int]:
+        """The height and width, in pixels, of a frame that holds every tile."""
+        return self.rays.shape[0] * TILE, self.rays.shape[1] * TILE
 
 
 def _grouped(values: np.ndarray, side: int) -> np.ndarray:
@@ -60,22 +67,46 @@ def camera_tiles(camera: Camera) -> Tiles:
 
 
 @inlined
-def load_tile(steps: np.ndarray, motion: np.ndarray, top: int, height: int) -> Any:
-    """Read what `aim` needs of the tile whose first row is `top` into a tuple, which stays in registers."""
-    first, row_step = np.float32(row_time(motion[READOUT], top, height)), np.float32(motion[READOUT] / height)
-    across, down = (steps[0, 0], steps[0, 1], steps[0, 2]), (steps[1, 0], steps[1, 1], steps[1, 2])
-    r0, r1, r2 = vector_at(motion, ROTATION), vector_at(motion, ROTATION + 3), vector_at(motion, ROTATION + 6)
-    return first, row_step, motion[EXPOSURE], across, down, r0, r1, r2, vector_at(motion, SPIN)
+def frame_pixel(row: int, column: int, i: int) -> tuple[int, int]:
+    """Return the (y, x) in the frame of a tile's pixel `i`."""
+    return row * TILE + i // TILE, column * TILE + i % TILE
 
 
 @inlined
-def aim(tile: Any, pixels: np.ndarray, i: int, moment: float, x: float, y: float) -> tuple[float, Vector]:
+def pixel_angle(steps: np.ndarray) -> float:
+    """Return the angle across one of a tile's pixels in radians: the geometric mean of its width and height."""
+    across, down = vector_at(steps[0], 0), vector_at(steps[1], 0)
+    return math.sqrt(math.sqrt(dot(across, across) * dot(down, down)))
+
+
+@inlined
+def load_rotation(motion: np.ndarray) -> Any:
+    """Read the rows of a `Shot.motion`'s rotation into a tuple."""
+    return vector_at(motion, ROTATION), vector_at(motion, ROTATION + 3), vector_at(motion, ROTATION + 6)
+
+
+@inlined
+def to_world(rotation: Any, spin: Vector, local: Vector, time: float) -> Vector:
+    """Return a direction in the spinning camera's axes as it lies in the world at a time."""
+    return turn((dot(rotation[0], local), dot(rotation[1], local), dot(rotation[2], local)), spin, time)
+
+
+@inlined
+def load_tile(steps: np.ndarray, motion: np.ndarray, top: int, height: int) -> Any:
+    """Read what `camera_ray` needs of the tile whose first row is `top` into a tuple, which stays in registers."""
+    first, row_step = np.float32(row_time(motion[READOUT], top, height)), np.float32(motion[READOUT] / height)
+    across, down = (steps[0, 0], steps[0, 1], steps[0, 2]), (steps[1, 0], steps[1, 1], steps[1, 2])
+    return first, row_step, motion[EXPOSURE], across, down, load_rotation(motion), vector_at(motion, SPIN)
+
+
+@inlined
+def camera_ray(tile: Any, pixels: np.ndarray, i: int, moment: float, x: float, y: float) -> tuple[float, Vector]:
     """Return the time of a ray through a tile's pixel `i`, and its direction in the world.
 
-    Its `moment` in the row's exposure, and its place `x`, `y` in the pixel, are each from -0.5 to 0.5.
+    Its `moment` in the row's exposure, and its offset `x`, `y` in the pixel, are each from -0.5 to 0.5.
     """
-    first, row_step, exposure, across, down, r0, r1, r2, spin = tile
+    first, row_step, exposure, across, down, rotation, spin = tile
     time = first + row_step * np.float32(i // TILE) + exposure * moment
     shift = along((across[0] * x, across[1] * x, across[2] * x), down, y)
     local = pixels[0, i] + shift[0], pixels[1, i] + shift[1], pixels[2, i] + shift[2]
-    return time, turn((dot(r0, local), dot(r1, local), dot(r2, local)), spin, time)
+    return time, to_world(rotation, spin, local, time)

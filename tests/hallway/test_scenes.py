@@ -16,7 +16,7 @@ from gateseg.hallway.scenes.interiors import interior
 from gateseg.hallway.source import Hallways
 from gateseg.render.bvh import build_bvh, free_distances
 from gateseg.render.raycast.tracer import render
-from gateseg.render.scene import CUTOUT, TEXTURE, Scene, material
+from gateseg.render.scene import Scene, material
 
 CAMERA = Camera.load("hallway").resized((64, 48))
 
@@ -53,7 +53,7 @@ def test_furniture_is_made_of_rectangles_and_discs(kind):
 
 def test_no_test_texture_is_trained_on():
     train, test = (
-        {w.atlas.image(n).tobytes() for n in w.finishes + w.photos} for w in map(interior, ("train", "test"))
+        {each.atlas.image(n).tobytes() for n in each.tiling + each.photos} for each in map(interior, ("train", "test"))
     )
     assert min(len(train), len(test)) >= 200 and not train & test
 
@@ -72,7 +72,7 @@ def test_hiding_what_is_behind_walls_changes_no_picture():
 
 def test_a_view_has_the_distances_that_another_tracer_finds():
     building = Building.for_testing("1", furnished=False)
-    assert not building.scene.materials[:, CUTOUT].any()
+    assert not building.scene.materials["cutout"].any()
     tree = build_bvh(building.scene.faces)
     for shot in shots(building, 5):
         expected = free_distances(tree, shot.pose.position, CAMERA.rays().reshape(-1, 3) @ shot.pose.rotation.T)
@@ -87,7 +87,7 @@ def test_fixed_textures_stay_with_their_plan_while_furniture_moves():
     assert len(fixed[0].scene.faces) != len(fixed[1].scene.faces)
     assert np.array_equal(fixed[0].scene.materials[:2], fixed[1].scene.materials[:2])
     assert fixed[0].scene.lights == fixed[1].scene.lights and varied[0].scene.lights != varied[1].scene.lights
-    kinds = [np.isin(interior("train").finishes, each[0].scene.materials[:, TEXTURE]).sum() for each in (fixed, varied)]
+    kinds = [np.isin(interior("train").tiling, each[0].scene.materials["texture"]).sum() for each in (fixed, varied)]
     assert kinds[0] <= 4 and kinds[1] > 20
 
 

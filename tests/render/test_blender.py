@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
-from gateseg.gates.scenes.flight_lines import Flying, racing_shot
-from gateseg.gates.scenes.twin import Twin, bake_stage, set_stage
+from gateseg.gates.scenes.flight_lines import FlightRanges, racing_shot
+from gateseg.gates.scenes.twin import Twin, bake_lighting, build_twin_scene
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.render.baked.tracer import BakedRenderer
 from gateseg.render.blender.client import start_blender
-from gateseg.render.film import develop, meter
-from gateseg.render.pbr_scene import Stage
+from gateseg.render.film import auto_exposure, camera_response
+from gateseg.render.pbr_scene import PbrScene
 from gateseg.render.props import disc
 from gateseg.render.scene import Scene, material
 from gateseg.render.textures.atlas import Atlas
@@ -44,7 +44,7 @@ def test_blenders_lens_is_our_camera():
             scene.add([disc(ray, 2 * camera.pixel_angle, ray)], WHITE_LIGHT, place)
         spots.append((place, pixels))
     with start_blender() as blender:
-        blender.add(Stage.of(scene))
+        blender.add(PbrScene.from_scene(scene))
         for camera, (place, pixels) in zip(LENSES, spots, strict=True):
             picture = blender.trace(Shot(camera, place), 24, denoise=False)[..., 0]
             for x, y in pixels:
@@ -70,16 +70,16 @@ def test_labels_lie_on_the_rendered_edge_under_fast_rotation(renderer):
     gate = PlacedGate(Gate(opening=1.5, border=0.8, depth=0.002, support="none"), Pose(np.array([1.7, 0, 0])))
     scene = Scene(Atlas(), gates=[gate])
     scene.add(gate.faces(), WHITE_LIGHT)
-    stage, pose = Stage.of(scene), Pose(np.zeros(3), rotation(0.15, 0.05, 0.3) @ CAMERA_IN_BODY)
+    pbr, pose = PbrScene.from_scene(scene), Pose(np.zeros(3), rotation(0.15, 0.05, 0.3) @ CAMERA_IN_BODY)
     spin = np.array([5.0, -3.0, 8.0])  # 9.9 rad/s
     shot = Shot(Camera.load("fpv").resized((640, 360)), pose, np.array([15.0, 5, 2]), spin, 0.004, 0.025)
     if renderer == "baked":
-        picture = BakedRenderer(stage).draw(shot)[..., 0]
+        picture = BakedRenderer(pbr).draw(shot)[..., 0]
     else:
         with start_blender() as blender:
-            blender.add(stage)
+            blender.add(pbr)
             picture = blender.trace(shot, 8, denoise=False)[..., 0]
-    labels, shutterless = stage.labels(shot), stage.labels(replace(shot, readout=0))
+    labels, shutterless = pbr.labels(shot), pbr.labels(replace(shot, readout=0))
     errors = edge_errors(picture, labels.edges, labels.corners[0])
     print(f"{renderer}: worst {errors.max():.2f} px, mean {errors.mean():.2f} px, at {len(errors)} places")
     assert len(errors) > 25
@@ -92,7 +92,7 @@ def test_light_under_a_round_lamp_is_the_textbook_value():
     scene.add([disc((0, 0, 2), 1.0)], WHITE_LIGHT)
     points, normals = np.array([[0, 0, 0.0], [0, 0, 1], [0, 0, 1]]), np.array([[0, 0, 1.0], [0, 0, 1], [0, 0, -1]])
     with start_blender() as blender:
-        blender.add(Stage.of(scene))
+        blender.add(PbrScene.from_scene(scene))
         light = blender.measure(points, normals, 1024)
     assert light[:, 1] == pytest.approx([1 / 5, 1 / 2, 0], abs=0.01)  # r^2 / (r^2 + h^2)
 
@@ -100,9 +100,11 @@ def test_light_under_a_round_lamp_is_the_textbook_value():
 def test_a_baked_hall_looks_like_its_path_traced_self():
     rng, camera = Random(3), Camera.load("fpv").resized((96, 54))
     with start_blender() as blender:
-        stage = set_stage(rng, blender, TextureLibrary(rng), Twin.load("mocap-lab"), [Gate.load("ring")])
-        shot = racing_shot(rng, stage, camera, Flying(True, (8, 8), (0.01, 0.01), (0.02, 0.02)))
-        baked, traced = bake_stage(blender, stage, [shot], 16).draw(shot), blender.trace(shot, 32)
-    gain = meter(traced)
-    assert develop(traced, gain).std() > 20
-    assert cv2.PSNR(develop(baked, gain), develop(traced, gain)) > 28  # both are noisy with so few samples
+        pbr = build_twin_scene(rng, blender, TextureLibrary(rng), Twin.load("mocap-lab"), [Gate.load("ring")])
+        shot = racing_shot(rng, pbr, camera, FlightRanges(True, (8, 8), (0.01, 0.01), (0.02, 0.02)))
+        baked, traced = bake_lighting(blender, pbr, [shot], 16).draw(shot), blender.trace(shot, 32)
+    gain = auto_exposure(traced)
+    assert camera_response(traced, gain).std() > 20
+    assert (
+        cv2.PSNR(camera_response(baked, gain), camera_response(traced, gain)) > 28
+    )  # both are noisy with so few samples

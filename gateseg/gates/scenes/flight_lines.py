@@ -1,4 +1,4 @@
-"""Moments of racing through a stage's gates: where a quadrotor is, how it must lean there, and how fast it turns."""
+"""Random racing lines through a scene's gates, and a quadrotor's position, attitude and body rates on them."""
 
 import math
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.render.bvh import PACKET, free_distances
-from gateseg.render.pbr_scene import Stage
+from gateseg.render.pbr_scene import PbrScene
 
 GRAVITY = 9.81
-DRAG = 0.45  # per second
+DRAG = 0.45  # deceleration over speed, per second
 MAX_SPIN = 10.0  # rad/s
-CLEARANCE = 0.12  # metres from the camera to anything
-RUN_UP = 6.0  # metres before the first gate of a track that is no loop
+CLEARANCE = 0.12  # the fewest metres from the camera to anything
+RUN_UP = 6.0  # metres before the first gate of a track that is not a loop
 ATTEMPTS = 300
 
 _AROUND = np.random.default_rng(0).normal(size=(PACKET, 3))
@@ -27,7 +27,7 @@ _AROUND /= np.linalg.norm(_AROUND, axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
-class Flying:
+class FlightRanges:
     """How a track is flown and filmed. Each pair is a range to draw from."""
 
     cyclic: bool
@@ -48,38 +48,40 @@ def _unit(vector: np.ndarray) -> np.ndarray:
 
 
 class _Leg:
-    """One pilot's line from a gate to the next, from 0 to 1."""
+    """A random spline from one gate to the next, whose parameter runs from 0 to 1."""
 
     def __init__(self, rng: Random, last: PlacedGate | None, gate: PlacedGate, speed: float) -> None:
         end, arrival = _crossing(rng, gate)
         start, departure = _crossing(rng, last) if last else (end - RUN_UP * arrival, arrival)
         reach = max(float(np.linalg.norm(end - start)), 3.0) * rng.uniform(0.8, 1.4)
         self.line = CubicHermiteSpline([0, 1], [start, end], [departure * reach, arrival * reach])
-        self.speed, self.grip = speed, speed * rng.uniform(0.2, 2)  # the hardest cornering, in m/s2
-        self.aim, self.eagerness = end + arrival, rng.uniform(0.2, 1)
+        self.speed, self.max_lateral = speed, speed * rng.uniform(0.2, 2)  # m/s and m/s2
+        self.target, self.look_ahead = end + arrival, rng.uniform(0.2, 1)
 
     def state(self, share: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the velocity, and the attitude whose thrust gives the turn that the line asks for."""
+        """Return the velocity, and the attitude whose thrust gives the line's acceleration there."""
         first, second = self.line(share, 1), self.line(share, 2)
         way = _unit(first)
         bend = (second - way * (second @ way)) / (first @ first)
-        speed = (self.speed**-4 + (np.linalg.norm(bend) / self.grip) ** 2) ** -0.25
+        speed = (self.speed**-4 + (np.linalg.norm(bend) / self.max_lateral) ** 2) ** -0.25
         up = _unit(speed**2 * bend + DRAG * speed * way + [0, 0, GRAVITY])
         # Pilots turn the nose towards the next gate before the line gets there.
-        left = _unit(np.cross(up, (1 - self.eagerness) * way + self.eagerness * _unit(self.aim - self.line(share))))
+        left = _unit(
+            np.cross(up, (1 - self.look_ahead) * way + self.look_ahead * _unit(self.target - self.line(share)))
+        )
         return speed * way, np.column_stack([np.cross(left, up), left, up])
 
 
-def racing_shot(rng: Random, stage: Stage, camera: Camera, flying: Flying) -> Shot:
+def racing_shot(rng: Random, scene: PbrScene, camera: Camera, ranges: FlightRanges) -> Shot:
     """Return a moment on a random line between two gates, clear of everything and in sight of one of them."""
-    gates = stage.gates
+    gates = scene.gates
     for _ in range(ATTEMPTS):
         number = rng.randrange(len(gates))
-        last = gates[number - 1] if number or (flying.cyclic and len(gates) > 1) else None
-        leg, share = _Leg(rng, last, gates[number], rng.uniform(*flying.speed)), rng.random() ** 0.8
+        last = gates[number - 1] if number or (ranges.cyclic and len(gates) > 1) else None
+        leg, share = _Leg(rng, last, gates[number], rng.uniform(*ranges.speed)), rng.random() ** 0.8
         position = leg.line(share)
-        in_sight = free_distances(stage.bvh, position, leg.line([0, 1]) - position).max() > 1
-        if in_sight and free_distances(stage.bvh, position, _AROUND).min() > CLEARANCE:
+        in_sight = free_distances(scene.bvh, position, leg.line([0, 1]) - position).max() > 1
+        if in_sight and free_distances(scene.bvh, position, _AROUND).min() > CLEARANCE:
             break
     else:
         raise InputError(
@@ -92,5 +94,5 @@ def racing_shot(rng: Random, stage: Stage, camera: Camera, flying: Flying) -> Sh
     spin *= min(1, MAX_SPIN / np.linalg.norm(spin))
     tilt = math.atan(DRAG * leg.speed / GRAVITY) + rng.gauss(0.03, 0.1)  # faster pilots tilt their cameras further up
     mount = rotation(rng.gauss(0, 0.12), -tilt, rng.gauss(0, 0.06)) @ CAMERA_IN_BODY
-    timing = rng.uniform(*flying.exposure), rng.uniform(*flying.readout)
+    timing = rng.uniform(*ranges.exposure), rng.uniform(*ranges.readout)
     return Shot(camera, Pose(position, attitude @ mount), velocity, spin, *timing)

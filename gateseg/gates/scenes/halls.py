@@ -1,4 +1,4 @@
-"""Random halls for composites: a run of gates among photographs, girders, lamps and things that look like gates."""
+"""Random halls for composites: a run of gates among photographs, girders, lamps and things that surface like gates."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures.library import TextureLibrary
 from gateseg.render.textures.patterns import Colour, log_uniform, random_colour, scaled, vivid_colour
 
-FLOATING_SHARE = 0.25  # of halls, which have photographs all round and no floor
+FLOATING_SHARE = 0.25  # of halls that have no floor, and photographs on all six sides
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ class Hall:
     half_width: float
     height: float
     unit: float
-    """The gates' width, to which everything is scaled."""
+    """The longer side of the main gate's opening, in metres. Every other size is a multiple of it."""
 
 
 def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -> Hall:
     """Build a hall around one to five gates of these designs."""
     main = rng.choice(designs)
     unit = max(main.opening)
-    cast = (rng.uniform(0.85, 1.15), rng.uniform(0.9, 1.1), rng.uniform(0.85, 1.15))
-    scene = Scene(library.atlas, ambient=scaled(cast, rng.uniform(0.55, 1.0)))
+    colour_cast = (rng.uniform(0.85, 1.15), rng.uniform(0.9, 1.1), rng.uniform(0.85, 1.15))
+    scene = Scene(library.atlas, ambient=scaled(colour_cast, rng.uniform(0.55, 1.0)))
     _add_gates(
         rng, scene, library, [main if rng.random() < 0.8 else rng.choice(designs) for _ in range(rng.randint(1, 5))]
     )
@@ -50,7 +50,7 @@ def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -
         )
         colour = random_colour(rng) if rng.random() < 0.3 else (1.0, 1.0, 1.0)
         scene.light(position, scaled(colour, rng.uniform(0.1, 0.9)), unit * rng.uniform(4, 14))
-    _Decorator(rng, library, hall, main).furnish()
+    _Distractors(rng, library, hall, main).furnish()
     return hall
 
 
@@ -76,15 +76,15 @@ def _add_gates(rng: Random, scene: Scene, library: TextureLibrary, designs: list
         x, y = x + step * math.cos(way), y + step * math.sin(way)
 
 
-class _Decorator:
-    """Adds everything but the gates. Each thing is there because a network would otherwise take it for a gate."""
+class _Distractors:
+    """Adds the hall's walls, and distractors: objects that a network would otherwise mistake for gates."""
 
     def __init__(self, rng: Random, library: TextureLibrary, hall: Hall, gate: Gate) -> None:
         self.rng, self.library, self.hall = rng, library, hall
         self.faces: list[Face] = []
-        self.looks: list[Material] = []
+        self.materials: list[Material] = []
         self.gate = gate
-        self.branding = rng.choice([0.15, 0.15, 0.7])  # some venues are dressed and lit in the gates' own colours
+        self.gate_colour_share = rng.choice([0.15, 0.15, 0.7])  # some venues are decorated in the gates' colours
 
     def furnish(self) -> None:
         rng = self.rng
@@ -92,8 +92,8 @@ class _Decorator:
         if floating:
             self.photo_box()
         else:
-            self.shell()
-        busy = rng.uniform(0, 0.4) if floating else rng.uniform(0.3, 1.2)
+            self.room()
+        density = rng.uniform(0, 0.4) if floating else rng.uniform(0.3, 1.2)
         for add, most in (
             (self.card, 14),
             (self.girder, 9),
@@ -103,30 +103,30 @@ class _Decorator:
             (self.sign, 8),
             (self.grid, 3),
             (self.rafters, 3),
-            (self.stand, 10),
+            (self.drapes, 10),
         ):
-            for _ in range(round(most * busy * rng.uniform(0.3, 1))):
+            for _ in range(round(most * density * rng.uniform(0.3, 1))):
                 add()
-        self.hall.scene.add(self.faces, self.looks)
+        self.hall.scene.add(self.faces, self.materials)
 
-    def put(self, shape: Face, look: Material) -> None:
+    def put(self, shape: Face, surface: Material) -> None:
         self.faces.append(shape)
-        self.looks.append(look)
+        self.materials.append(surface)
 
     def colour(self) -> Colour:
-        """Return any colour, or often the gate's, so that colour alone gives nothing away."""
-        if self.rng.random() < self.branding:
+        """Return any colour, or often the gate's, so that colour alone does not identify a gate."""
+        if self.rng.random() < self.gate_colour_share:
             colour = self.library.colour_of(self.rng, self.gate)
             return scaled(colour, self.rng.uniform(0.3, 1.2) / max(0.5, *colour))
         return random_colour(self.rng)
 
-    def cover(self, width: float, height: float, photo_share: float, brightness: float) -> Material:
+    def surface_material(self, width: float, height: float, photo_share: float, brightness: float) -> Material:
         """Return a photograph or a pattern for a surface of this size."""
         rng = self.rng
         if rng.random() < photo_share:
             side = self.hall.unit * log_uniform(rng, 3, 16)
             texture, tint, base = rng.choice(self.library.photos), (brightness,) * 3, (0.0, 0.0, 0.0)
-            if rng.random() < 0.15 + self.branding:  # under coloured light
+            if rng.random() < 0.15 + self.gate_colour_share:  # under coloured light
                 colour = self.colour()
                 white = rng.uniform(0, 0.3)
                 red, green, blue = scaled(colour, 1 / max(*colour, 0.01))
@@ -150,13 +150,13 @@ class _Decorator:
             mapping = rng.choice([-1, 1]) * repeats, 0, rng.random(), 0, repeats, rng.random()
             self.put(side, material(rng.choice(self.library.photos), mapping=mapping, glows=True))
 
-    def shell(self) -> None:
+    def room(self) -> None:
         """Add the floor, the ceiling, and walls made of several pictures each."""
         rng, half, height = self.rng, self.hall.half_width, self.hall.height
         for z, brightness in (0, log_uniform(rng, 0.4, 2)), (height, log_uniform(rng, 0.25, 1.3)):
             self.put(
                 face((-half, -half, z), (2 * half, 0, 0), (0, 2 * half, 0)),
-                self.cover(2 * half, 2 * half, 0.7, brightness),
+                self.surface_material(2 * half, 2 * half, 0.7, brightness),
             )
         for x, y, dx, dy in (-half, -half, 1, 0), (half, -half, 0, 1), (half, half, -1, 0), (-half, half, 0, -1):
             cuts = sorted([0, 2 * half, *(rng.uniform(0, 2 * half) for _ in range(rng.randint(1, 3)))])
@@ -166,9 +166,9 @@ class _Decorator:
                     (dx * (end - start), dy * (end - start), 0),
                     (0, 0, -height),
                 )
-                self.put(wall, self.cover(end - start, height, 0.85, log_uniform(rng, 0.4, 2)))
+                self.put(wall, self.surface_material(end - start, height, 0.85, log_uniform(rng, 0.4, 2)))
 
-    def spot(self) -> tuple[float, float]:
+    def floor_point(self) -> tuple[float, float]:
         """Return a place on the floor, mostly clear of the gates."""
         rng, hall = self.rng, self.hall
         x, y, _ = rng.choice(hall.scene.gates).pose.position.tolist()
@@ -180,7 +180,7 @@ class _Decorator:
 
     def upright(self, width: float, height: float, top: float, outline: int = RECTANGLE) -> Face:
         """Return a standing face that roughly faces the middle of the hall."""
-        x, y = self.spot()
+        x, y = self.floor_point()
         angle = math.atan2(y, x) + math.pi / 2 + self.rng.gauss(0, 0.6)
         across = width * math.cos(angle), width * math.sin(angle), 0
         return face((x - across[0] / 2, y - across[1] / 2, top), across, (0, 0, -height), outline)
@@ -191,21 +191,21 @@ class _Decorator:
         width, height = unit * log_uniform(rng, 0.4, 3), unit * log_uniform(rng, 0.4, 2.5)
         top = height if rng.random() < 0.5 else rng.uniform(height, self.hall.height)
         shape = self.upright(width, height, top, rng.choice([RECTANGLE] * 4 + [ELLIPSE, TRIANGLE]))
-        self.put(shape, self.cover(3 * width, 3 * height, 0.6, log_uniform(rng, 0.3, 3)))
+        self.put(shape, self.surface_material(3 * width, 3 * height, 0.6, log_uniform(rng, 0.3, 3)))
 
     def sign(self) -> None:
         """Add a banner or a marker board."""
         rng, unit, kind = self.rng, self.hall.unit, self.rng.random()
         if kind < 0.5:
             width = height = unit * rng.uniform(0.2, 0.7)
-            look = material(rng.choice(self.library.markers), (rng.uniform(0.7, 1.5),) * 3)
+            surface = material(rng.choice(self.library.markers), (rng.uniform(0.7, 1.5),) * 3)
         else:
             width, height = unit * rng.uniform(0.4, 2.5), unit * rng.uniform(0.3, 1)
-            look = material(rng.choice(self.library.banners), base=scaled(self.colour(), rng.choice([0, 0.6])))
-        self.put(self.upright(width, height, height * rng.choice([1, rng.uniform(1, 4)])), look)
+            surface = material(rng.choice(self.library.banners), base=scaled(self.colour(), rng.choice([0, 0.6])))
+        self.put(self.upright(width, height, height * rng.choice([1, rng.uniform(1, 4)])), surface)
 
-    def stand(self) -> None:
-        """Add a huddle of drapes and boards in the gate's colours, which from afar is much like a gate."""
+    def drapes(self) -> None:
+        """Add a cluster of drapes and boards in the gate's colours, which from afar is much like a gate."""
         rng, unit = self.rng, self.hall.unit
         shape = np.array(self.upright(unit, unit, unit))
         for _ in range(rng.randint(3, 7)):
@@ -214,31 +214,31 @@ class _Decorator:
             x, y, _ = shape[ORIGIN:U] + rng.uniform(-1.2, 1.2) * shape[U:V] + unit * rng.gauss(0, 0.15)
             colour = scaled(self.library.colour_of(rng, self.gate), log_uniform(rng, 0.3, 1.6))
             if kind < 0.6:
-                look = mottled(rng, self.library, colour, rng.uniform(0.1, 0.7))
+                surface = mottled(rng, self.library, colour, rng.uniform(0.1, 0.7))
             elif kind < 0.8:
-                look = material(rng.choice(self.library.banners), (rng.uniform(0.3, 1),) * 3, scaled(colour, 0.6))
+                surface = material(rng.choice(self.library.banners), (rng.uniform(0.3, 1),) * 3, scaled(colour, 0.6))
             else:
-                look = self.cover(8 * width * unit, 8 * height * unit, 1, log_uniform(rng, 0.5, 2.5))
+                surface = self.surface_material(8 * width * unit, 8 * height * unit, 1, log_uniform(rng, 0.5, 2.5))
             self.put(
-                face((x, y, (bottom + height) * unit), (width * shape[U:V]).tolist(), (0, 0, -height * unit)), look
+                face((x, y, (bottom + height) * unit), (width * shape[U:V]).tolist(), (0, 0, -height * unit)), surface
             )
 
     def crate(self) -> None:
         """Add a box or a pillar."""
-        rng, unit, (x, y) = self.rng, self.hall.unit, self.spot()
+        rng, unit, (x, y) = self.rng, self.hall.unit, self.floor_point()
         half = unit * rng.uniform(0.05, 0.3)
         height = self.hall.height if rng.random() < 0.5 else unit * rng.uniform(0.1, 0.8)
-        look = (
-            self.cover(8 * half, 4 * height, 0.4, 1)
+        surface = (
+            self.surface_material(8 * half, 4 * height, 0.4, 1)
             if rng.random() < 0.6
             else mottled(rng, self.library, self.colour(), 0.3)
         )
         for side in box((x - half, y - half, 0), (x + half, y + half, height))[:5]:
-            self.put(side, look)
+            self.put(side, surface)
 
     def beam(self, thickness: float) -> tuple[Face, float]:
         """Return a long narrow face, and its length: a post, a span overhead or a line on the floor."""
-        rng, hall, (x, y) = self.rng, self.hall, self.spot()
+        rng, hall, (x, y) = self.rng, self.hall, self.floor_point()
         angle, kind = rng.uniform(0, math.tau), rng.random()
         cos, sin = math.cos(angle), math.sin(angle)
         if kind < 0.3:
@@ -261,22 +261,22 @@ class _Decorator:
         """Add a fence, shelving or window bars: many openings side by side, so none is a gate."""
         rng, cell = self.rng, self.hall.unit * log_uniform(self.rng, 0.15, 0.8)
         across, down = rng.uniform(3, 9), rng.uniform(2, 4)
-        look = material(
+        surface = material(
             rng.choice(self.library.nets),
             rng.choice([self.colour(), metal(rng)]),
             mapping=(across, 0, 0, 0, down, 0),
             cutout=True,
         )
-        self.put(self.upright(across * cell, down * cell, down * cell * rng.choice([1, rng.uniform(1, 2)])), look)
+        self.put(self.upright(across * cell, down * cell, down * cell * rng.choice([1, rng.uniform(1, 2)])), surface)
 
     def rafters(self) -> None:
         """Add a row of parallel beams or pipes."""
         rng, unit = self.rng, self.hall.unit
         shape, _ = self.beam(unit * log_uniform(rng, 0.03, 0.3))
-        look = material(tint=rng.choice([self.colour(), metal(rng), vivid_colour(rng)]))
+        surface = material(tint=rng.choice([self.colour(), metal(rng), vivid_colour(rng)]))
         dx, dy = rng.gauss(0, unit), rng.gauss(0, unit)
         for i in range(rng.randint(2, 5)):
-            self.put((shape[0] + i * dx, shape[1] + i * dy, *shape[2:]), look)
+            self.put((shape[0] + i * dx, shape[1] + i * dy, *shape[2:]), surface)
 
     def bar(self) -> None:
         rng = self.rng
@@ -288,7 +288,7 @@ class _Decorator:
 
     def lamp(self) -> None:
         """Add a light under the ceiling, or its glare on the floor."""
-        rng, hall, (x, y) = self.rng, self.hall, self.spot()
+        rng, hall, (x, y) = self.rng, self.hall, self.floor_point()
         size = hall.unit * log_uniform(rng, 0.1, 1.1)
         colour = scaled(random_colour(rng), 4) if rng.random() < 0.25 else (rng.uniform(1, 4),) * 3
         z = hall.height * rng.uniform(0.75, 0.99) if rng.random() < 0.85 else rng.uniform(0.001, 0.003)

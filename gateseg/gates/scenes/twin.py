@@ -20,12 +20,12 @@ from gateseg.render.baked.tracer import BakedRenderer
 from gateseg.render.blender.client import Blender
 from gateseg.render.blender.venues import Model, load_venue
 from gateseg.render.bvh import free_distances
-from gateseg.render.pbr_scene import Stage
-from gateseg.render.props import BLACK, disc, glow
+from gateseg.render.pbr_scene import PbrScene
+from gateseg.render.props import BLACK, disc, lamp_material
 from gateseg.render.scene import Scene
 from gateseg.render.textures.library import TextureLibrary
 
-POINTS_PER_PIXEL = 250  # of light, for each pixel along the side of a square frame
+POINTS_PER_PIXEL = 250  # lightmap points per pixel of sqrt(width * height)
 
 
 class Twin(Settings):
@@ -35,7 +35,7 @@ class Twin(Settings):
     """A path, a bundled name, or the track itself."""
     hall: HallStyle | None = None
     model: Model | None = None
-    """A path, or a section that also says how the file lies."""
+    """A path, or a section that also gives the file's axes, scale and offset."""
     jitter: Annotated[float, Field(ge=0, le=5)] = 0.0
     """How far each scene may move a gate, in metres. It also turns by up to a third as many radians."""
 
@@ -56,16 +56,16 @@ class Twin(Settings):
         return load_settings(cls, "twin", name)
 
 
-def stand_gates(rng: Random, twin: Twin, designs: Sequence[Gate]) -> list[PlacedGate]:
-    """Put designs on the track, or its own if there are none. A gate rises if it needs more room than it has."""
+def place_gates(rng: Random, twin: Twin, designs: Sequence[Gate]) -> list[PlacedGate]:
+    """Put random designs, or the track's own gates, at the track's places, raised clear of whatever is below."""
     main, places = rng.choice(designs) if designs else None, twin.track.placed()
-    stood: dict[int, tuple[PlacedGate, np.ndarray, np.ndarray]] = {}
+    placed: dict[int, tuple[PlacedGate, np.ndarray, np.ndarray]] = {}
     for number in sorted(range(len(places)), key=lambda number: places[number].pose.position[2]):
         pose = places[number].pose
         gate = (main if rng.random() < 0.8 else rng.choice(designs)) if main else places[number].gate
         move = twin.jitter * np.array([rng.uniform(-1, 1), rng.uniform(-1, 1), 0])
         turn, ground = rotation(twin.jitter * rng.uniform(-1, 1) / 3), 0.0
-        for other, (below, its_move, its_turn) in stood.items():
+        for other, (below, its_move, its_turn) in placed.items():
             if np.linalg.norm((places[other].pose.position - pose.position)[:2]) < gate.opening[0] / 2:  # a stack
                 move, turn, ground = its_move, its_turn, below.pose.position[2] + below.gate.bounds[1]
         position = pose.position + move
@@ -73,28 +73,30 @@ def stand_gates(rng: Random, twin: Twin, designs: Sequence[Gate]) -> list[Placed
             position[2] = max(position[2], ground - gate.bounds[3] + 0.02)
         if ground:  # its stand would cross the gate below
             gate = gate.model_copy(update={"support": "none"})
-        stood[number] = PlacedGate(gate, Pose(position, turn @ pose.rotation)), move, turn
-    return [stood[number][0] for number in range(len(places))]
+        placed[number] = PlacedGate(gate, Pose(position, turn @ pose.rotation)), move, turn
+    return [placed[number][0] for number in range(len(places))]
 
 
-def set_stage(rng: Random, blender: Blender, library: TextureLibrary, twin: Twin, designs: Sequence[Gate]) -> Stage:
-    """Build one random scene of a twin, in an empty Blender scene and as a stage."""
-    scene, gates = Scene(library.atlas), stand_gates(rng, twin, designs)
+def build_twin_scene(
+    rng: Random, blender: Blender, library: TextureLibrary, twin: Twin, designs: Sequence[Gate]
+) -> PbrScene:
+    """Build one random scene of a twin, both in an empty Blender scene and as a `PbrScene`."""
+    scene, gates = Scene(library.atlas), place_gates(rng, twin, designs)
     for gate in gates:
         add_gate(rng, scene, library, gate)
     if twin.model:
         venue = load_venue(blender, twin.model, library.atlas, rng.getrandbits(32))
         if venue.light == "added":
-            _hang_lamps(rng, scene, venue.stage)
-        blender.add(Stage.of(scene))
-        return venue.stage + Stage.of(scene)
+            _hang_lamps(rng, scene, venue.scene)
+        blender.add(PbrScene.from_scene(scene))
+        return venue.scene + PbrScene.from_scene(scene)
     assert twin.hall
-    stage = build_hall(rng, library, twin.hall, gates) + Stage.of(scene)
-    blender.add(stage)
-    return stage
+    whole = build_hall(rng, library, twin.hall, gates) + PbrScene.from_scene(scene)
+    blender.add(whole)
+    return whole
 
 
-def _hang_lamps(rng: Random, scene: Scene, venue: Stage) -> None:
+def _hang_lamps(rng: Random, scene: Scene, venue: PbrScene) -> None:
     """Hang a few lamps under whatever ceiling is around each gate."""
     for gate in scene.gates:
         ways = np.array([[rng.gauss(0, 0.8), rng.gauss(0, 0.8), 1] for _ in range(4)])
@@ -102,14 +104,15 @@ def _hang_lamps(rng: Random, scene: Scene, venue: Stage) -> None:
             x, y, z = gate.pose.position + way * 0.9 * min(reach, 8)
             scene.add([disc((x, y, z + 0.005), 0.27)], BLACK)
             scene.add(
-                [disc((x, y, z), 0.25)], glow((1, rng.uniform(0.92, 1), rng.uniform(0.85, 1)), rng.uniform(30, 80))
+                [disc((x, y, z), 0.25)],
+                lamp_material((1, rng.uniform(0.92, 1), rng.uniform(0.85, 1)), rng.uniform(30, 80)),
             )
 
 
-def bake_stage(blender: Blender, stage: Stage, shots: list[Shot], samples: int) -> BakedRenderer:
-    """Have Blender measure the light that these shots see, and return what draws them."""
+def bake_lighting(blender: Blender, scene: PbrScene, shots: list[Shot], samples: int) -> BakedRenderer:
+    """Have Blender measure the light that these shots see, and return a renderer that uses it."""
     budget = round(POINTS_PER_PIXEL * math.sqrt(math.prod(shots[0].camera.size)))
-    seen = BakedRenderer(stage).survey(shots)
+    seen = BakedRenderer(scene).coverage(shots)
     return BakedRenderer(
-        stage, bake(stage, seen, budget, lambda points, normals: blender.measure(points, normals, samples))
+        scene, bake(scene, seen, budget, lambda points, normals: blender.measure(points, normals, samples))
     )

@@ -13,8 +13,8 @@ from gateseg.core.config import Settings, Share, Span
 from gateseg.geometry.faces import Triple, box, face
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Pose, rotation
-from gateseg.render.pbr_scene import Stage
-from gateseg.render.props import ALUMINIUM, BLACK, STEEL, Props, block, board, disc, glow, truss, tube
+from gateseg.render.pbr_scene import PbrScene
+from gateseg.render.props import ALUMINIUM, BLACK, STEEL, Props, block, board, disc, lamp_material, truss, tube
 from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures import halls as hall_textures
 from gateseg.render.textures.library import TextureLibrary
@@ -31,9 +31,9 @@ class HallStyle(Settings):
     margin: Span = (6.0, 8.0)
     """From the outermost gates to the walls. It is at least 5."""
     height: Span = (6.0, 8.0)
-    """Of the walls. They rise if the track needs it."""
+    """The walls' height, which is raised if the track needs more."""
     arch: Span = (0.0, 0.0)
-    """How far the roof curves up above them."""
+    """How far the roof curves up above the walls."""
     walls: Annotated[tuple[Cladding, ...], Field(min_length=1)] = ("plain",)
     wall_shade: Span = (0.7, 0.9)
     """From 0 for black to 1 for white."""
@@ -43,25 +43,26 @@ class HallStyle(Settings):
     gloss: Span = (0.3, 1.0)
     lamps: Annotated[tuple[Literal["tubes", "panels", "high-bay"], ...], Field(min_length=1)] = ("tubes",)
     daylight: Share = 0.5
-    """Of halls, which have windows and skylights."""
+    """The share of halls with daylight in their windows and skylights."""
     show: Share = 0.0
-    """Of halls, which have a race night: house lights down, coloured floods and strips of LEDs."""
+    """The share of halls lit for a race night: house lights down, coloured floods and strips of LEDs."""
     nets: Share = 0.8
+    """The share of halls with safety nets around the arena."""
     motion_capture: bool = False
     pillars: Span = (0, 0)
     banners: Span = (2, 8)
     around: dict[Prop, Span] = Field(default_factory=dict)
     """How many of each prop stand along the walls."""
     among: dict[Prop, Span] = Field(default_factory=dict)
-    """And how many among the gates."""
+    """How many of each prop stand among the gates."""
 
 
-def build_hall(rng: Random, library: TextureLibrary, style: HallStyle, gates: Sequence[PlacedGate]) -> Stage:
+def build_hall(rng: Random, library: TextureLibrary, style: HallStyle, gates: Sequence[PlacedGate]) -> PbrScene:
     """Return a hall that has room for these gates. They are not in it yet."""
     return _Builder(rng, library, style, gates).build()
 
 
-def _spread(low: float, high: float, spacing: float) -> list[float]:
+def _bay_centres(low: float, high: float, spacing: float) -> list[float]:
     """Return the middles of equal bays, each about `spacing` long. There are 24 at most."""
     count = min(max(round((high - low) / spacing), 1), 24)
     return [low + (high - low) * (i + 0.5) / count for i in range(count)]
@@ -80,10 +81,10 @@ class _Builder:
         self.show = rng.random() < style.show
         self.daylight = not self.show and rng.random() < style.daylight
         self.accent = vivid_colour(rng)
-        self.steel = self.props.paint(rng.choice([(0.8, 0.8, 0.8), (0.3, 0.32, 0.35), scaled(self.accent, 0.55)]))
+        self.steel = self.props.material_in(rng.choice([(0.8, 0.8, 0.8), (0.3, 0.32, 0.35), scaled(self.accent, 0.55)]))
         self.window = library.atlas.add(hall_textures.window(rng))
 
-    def build(self) -> Stage:
+    def build(self) -> PbrScene:
         rng, style = self.rng, self.style
         self.roof()
         for pose, length in self.sides(0):
@@ -94,7 +95,9 @@ class _Builder:
         ground, size = Scene(self.library.atlas), (self.x1 - self.x0, self.y1 - self.y0)
         picture = hall_textures.floor(rng, size, self.off_white(rng.uniform(*style.floor_shade)), style.slab)
         ground.add([face((self.x0, self.y0, 0), (size[0], 0, 0), (0, size[1], 0))], material(ground.atlas.add(picture)))
-        return Stage.of(self.scene) + Stage.of(ground, min(rng.uniform(*style.gloss), 1), rng.uniform(0.15, 0.32))
+        return PbrScene.from_scene(self.scene) + PbrScene.from_scene(
+            ground, min(rng.uniform(*style.gloss), 1), rng.uniform(0.15, 0.32)
+        )
 
     def count(self, span: tuple[float, float]) -> range:
         return range(round(self.rng.uniform(*span)))
@@ -120,7 +123,7 @@ class _Builder:
         shares = np.linspace(0, 1, 11 if self.arch else 7).tolist()
         profile = [(self.y0 + (self.y1 - self.y0) * s, self.height + self.arch * 4 * s * (1 - s)) for s in shares]
         sheet = self.clad("corrugated" if self.arch else "panels", length, 4, rng.uniform(*self.style.wall_shade))
-        frames = _spread(self.x0, self.x1, rng.uniform(4.5, 6.5))
+        frames = _bay_centres(self.x0, self.x1, rng.uniform(4.5, 6.5))
         for number, ((y, z), (next_y, next_z)) in enumerate(pairwise(profile)):
             slope = 0, next_y - y, next_z - z
             self.add([face((self.x0, y, z), (length, 0, 0), slope)], sheet)
@@ -146,38 +149,40 @@ class _Builder:
         add(
             [board(length, height + self.arch, skirt)], self.clad(kind, length, height + self.arch - skirt, shade), pose
         )
-        add([board(length, skirt, 0)], self.props.paint(rng.choice([(0.4,) * 3, scaled(self.accent, 0.55)])), pose)
+        add(
+            [board(length, skirt, 0)], self.props.material_in(rng.choice([(0.4,) * 3, scaled(self.accent, 0.55)])), pose
+        )
         for z in rng.sample([2.8, 3.1, height * 0.6, height - 0.6], 2):
             add(tube((0.1, -length / 2, z), (0.1, length / 2, z), 0.06), rng.choice([self.steel, ALUMINIUM]), pose)
         if self.show:
-            add([board(length, 2.64, 2.58, 0.01)], glow(rng.choice([self.accent, vivid_colour(rng)]), 3), pose)
-        bays = _spread(-length / 2, length / 2, rng.uniform(3.5, 5.5))
+            add([board(length, 2.64, 2.58, 0.01)], lamp_material(rng.choice([self.accent, vivid_colour(rng)]), 3), pose)
+        bays = _bay_centres(-length / 2, length / 2, rng.uniform(3.5, 5.5))
         bay, sill, has_windows = length / len(bays), height * rng.uniform(0.55, 0.68), rng.random() < 0.7
         for y in bays:
-            here, luck = pose @ Pose(np.array([0, y, 0])), rng.random()
+            here, draw = pose @ Pose(np.array([0, y, 0])), rng.random()
             add(block(0.3, 0.3, 0, height, 0.15, bay / 2)[:4], self.steel, here)
             if has_windows and kind != "curtain":
                 panes = material(self.window, (1.9 if self.daylight else 0.2,) * 3, glows=self.daylight)
                 add([board(bay * 0.7, sill + height * 0.2, sill, 0.02)], panes, here)
-            if luck < 0.2:
-                add(block(0.08, 1.8, 0, 2.2, 0.04), self.props.paint(rng.choice([self.accent, (0.3,) * 3])), here)
-                add([board(0.4, 2.5, 2.32, 0.05)], glow((0.2, 1, 0.45), 1), here)
-            elif luck < 0.3:
+            if draw < 0.2:
+                add(block(0.08, 1.8, 0, 2.2, 0.04), self.props.material_in(rng.choice([self.accent, (0.3,) * 3])), here)
+                add([board(0.4, 2.5, 2.32, 0.05)], lamp_material((0.2, 1, 0.45), 1), here)
+            elif draw < 0.3:
                 add([board(bay * 0.8, sill - 0.2, 0, 0.03)], self.clad("corrugated", 6, 4, rng.uniform(0.3, 0.9)), here)
-            elif luck < 0.6:
+            elif draw < 0.6:
                 poster = material(rng.choice(self.library.photos + self.library.markers))
                 add([board(rng.uniform(0.7, 1.8), 2.3, 1.25, 0.02)], poster, here)
-            elif luck < 0.75:
+            elif draw < 0.75:
                 add(block(0.25, 0.8, 1, 2, 0.13) + tube((0.1, 0, 2), (0.1, 0, height), 0.04), ALUMINIUM, here)
 
     def lamps(self) -> None:
-        """Hang rows of lamps, as bright as it takes to light the floor alike whatever their size."""
+        """Hang rows of lamps, their radiance scaled so that the floor gets the same light whatever their size."""
         rng, kind = self.rng, self.rng.choice(self.style.lamps)
         spacing, z, colour = rng.uniform(4.5, 6.5), self.height - rng.uniform(0.6, 1), self.off_white(1)
         width, length = {"tubes": (0.16, 2.4), "panels": (0.6, 1.2), "high-bay": (0.56, 0.56)}[kind]
-        lit = glow(colour, spacing**2 / (width * length) * (0.18 if self.show else 0.6))
+        lit = lamp_material(colour, spacing**2 / (width * length) * (0.18 if self.show else 0.6))
         for x, y in product(
-            *(_spread(a + AISLE, b - AISLE, spacing) for a, b in ((self.x0, self.x1), (self.y0, self.y1)))
+            *(_bay_centres(a + AISLE, b - AISLE, spacing) for a, b in ((self.x0, self.x1), (self.y0, self.y1)))
         ):
             if kind == "high-bay":
                 shape = disc((x, y, z), width / 2)
@@ -207,10 +212,10 @@ class _Builder:
             if netted:
                 meshes = length / mesh, 0, 0, 0, top / mesh, 0
                 add([board(length, top, 0, 0.4)], material(net, cord, mapping=meshes, cutout=True), pose)
-            for y in _spread(-half, half, 3):
+            for y in _bay_centres(-half, half, 3):
                 if self.style.motion_capture:
                     add(block(0.16, 0.16, top - 0.45, top - 0.29, 0.55, y), BLACK, pose)
-                    add([disc((0.635, y, top - 0.37), 0.06, (1, 0, 0))], glow(ring, 3), pose)
+                    add([disc((0.635, y, top - 0.37), 0.06, (1, 0, 0))], lamp_material(ring, 3), pose)
                 if self.show and rng.random() < 0.4:
                     self.flood(pose, (1.1, y + 0.5, top - 0.3))
         for _ in self.count(self.style.banners):
@@ -226,7 +231,7 @@ class _Builder:
         self.add([*tube(back, at + 0.05 * way, 0.35, 8), disc(back, 0.35, way.tolist())], BLACK, pose)
         self.add(tube((0, *at[1:]), back, 0.025), BLACK, pose)
         colour = rng.choice([self.accent, vivid_colour(rng), (1.0, 1.0, 1.0)])
-        self.add([disc(at, 0.3, way.tolist())], glow(colour, rng.uniform(30, 70)), pose)
+        self.add([disc(at, 0.3, way.tolist())], lamp_material(colour, rng.uniform(30, 70)), pose)
 
     def open_floor(self, gap: float) -> Pose:
         """Return a place in the arena, if possible at least `gap` from every gate."""
@@ -245,7 +250,7 @@ class _Builder:
         for _ in self.count(self.style.pillars):
             x, y, _ = self.open_floor(3.5).position
             self.add(box((x - 0.22, y - 0.22, 1.6), (x + 0.22, y + 0.22, self.height + self.arch))[:4], self.steel)
-            self.add(block(0.55, 0.55, 0, 1.6, x, y), self.props.paint(self.accent))
+            self.add(block(0.55, 0.55, 0, 1.6, x, y), self.props.material_in(self.accent))
         for kind, span in self.style.around.items():
             for _ in self.count(span):
                 pose, length = rng.choice(sides)

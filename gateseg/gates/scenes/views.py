@@ -11,7 +11,7 @@ from gateseg.geometry.camera import Camera
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.render.textures.patterns import log_uniform
 
-# How often each kind of view comes, and its distance from the gate in gate widths
+# Each kind of view's probability, and its range of distances from the gate in gate widths
 VIEWS = {
     "far": (0.22, (3.0, 7.0)),
     "approach": (0.5, (1.1, 3.2)),
@@ -20,25 +20,25 @@ VIEWS = {
     "behind": (0.06, (0.8, 6.0)),
     "away": (0.06, (1.0, 6.0)),
 }
-LINED_UP_SHARE = 0.55  # of views, which have the next gate in or just beside the opening
+LINED_UP_SHARE = 0.55  # of views, with the next gate in or just beside the opening
 
 
 def random_camera(rng: Random, size: Size) -> Camera:
     """Return a lens from a 50 degree pinhole to a 175 degree fisheye, its frame stretched to `size`."""
     aspect = rng.choice([1, 1, 4 / 3, 4 / 3, 1.5, 16 / 9, 16 / 9, 2])
     view = math.radians(rng.triangular(50, 175, 95))
-    bend = min(rng.uniform(0, 0.65) + max(view - 1.7, 0) * 0.6, 0.62) if view > 1.7 or rng.random() < 0.6 else 0.0
-    edge = math.sin(view / 2) / (bend + (1 - bend) * math.cos(view / 2))  # where that angle lands, at focal length 1
+    alpha = min(rng.uniform(0, 0.65) + max(view - 1.7, 0) * 0.6, 0.62) if view > 1.7 or rng.random() < 0.6 else 0.0
+    edge = math.sin(view / 2) / (alpha + (1 - alpha) * math.cos(view / 2))  # where that angle lands, at focal length 1
     width, height = size
     fx = width / 2 / edge
     cx, cy = (side * (0.5 + rng.gauss(0, 0.015)) - 0.5 for side in size)
-    return Camera("double-sphere", width, height, fx, fx * aspect * height / width, cx, cy, alpha=bend)
+    return Camera("double-sphere", width, height, fx, fx * aspect * height / width, cx, cy, alpha=alpha)
 
 
 def random_shot(
     rng: Random, hall: Hall, camera: Camera, exposure: tuple[float, float], readout: tuple[float, float]
 ) -> Shot:
-    """Return a moment of flight near one of the hall's gates."""
+    """Return a camera's pose and motion near one of the hall's gates."""
     gates = hall.scene.gates
     number = min(rng.randrange(len(gates)), rng.randrange(len(gates)))  # early gates have more behind them
     gate = gates[number]
@@ -72,8 +72,8 @@ def random_shot(
     roll = rng.gauss(0, rng.choice([0.08, 0.2, 0.55]))
     attitude = rotation(yaw + rng.gauss(0, 0.45) * half_x, pitch, roll)
 
-    vigour = rng.choice([0.1, rng.random()])  # from a hover to full racing speed
-    velocity = vigour * 7 * hall.unit * (heading + [rng.gauss(0, 0.3) for _ in range(3)])
-    spin = vigour * np.array([rng.gauss(0, 2) for _ in range(3)])
+    speed_share = rng.choice([0.1, rng.random()])  # from a hover to full racing speed
+    velocity = speed_share * 7 * hall.unit * (heading + [rng.gauss(0, 0.3) for _ in range(3)])
+    spin = speed_share * np.array([rng.gauss(0, 2) for _ in range(3)])
     pose = Pose(position, attitude @ CAMERA_IN_BODY)
     return Shot(camera, pose, velocity, spin, rng.uniform(*exposure), rng.uniform(*readout))

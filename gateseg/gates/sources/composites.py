@@ -24,7 +24,7 @@ from gateseg.render.textures.library import PHOTO_SIDE, TextureLibrary
 PHOTOS_PER_SHARD = 100
 LENSES_PER_SHARD = 10
 VIEWS_PER_SCENE = 4
-BARE_SHARE = 0.12  # of samples, which are one photograph and nothing else
+BARE_SHARE = 0.12  # of samples that are one photograph with no gates
 
 
 class Composites(SourceSettings):
@@ -51,7 +51,7 @@ class Composites(SourceSettings):
     ) -> Iterator[Sample]:
         """Make one shard's samples."""
         rng = context.rng(index)
-        pictures = [_vary(rng, photo) for photo in _load_photos(photos, skipped)]
+        pictures = [_augment(rng, photo) for photo in _load_photos(photos, skipped)]
         library = TextureLibrary(rng, pictures)
         designs = recipe_designs(context, rng, library)
         given = [context.camera.resized(context.size)] if context.camera else []
@@ -61,15 +61,18 @@ class Composites(SourceSettings):
             for view in range(views):
                 if pictures and rng.random() < BARE_SHARE:
                     yield Sample(
-                        resize(_vary(rng, rng.choice(pictures)), context.size), Labels(), sequence, f"{sequence}-{view}"
+                        resize(_augment(rng, rng.choice(pictures)), context.size),
+                        Labels(),
+                        sequence,
+                        f"{sequence}-{view}",
                     )
                     continue
                 shot = random_shot(rng, hall, rng.choice(cameras), self.exposure, self.readout)
                 yield Sample(render(hall.scene, shot), hall.scene.labels(shot), sequence, f"{sequence}-{view}")
 
 
-def _vary(rng: Random, photo: np.ndarray) -> np.ndarray:
-    """Sometimes turn a photograph or swap its colours, so that a small folder is not learnt by heart."""
+def _augment(rng: Random, photo: np.ndarray) -> np.ndarray:
+    """Sometimes turn a photograph or swap its colours, so that a small folder is not memorised."""
     channels = rng.sample(range(3), 3) if rng.random() < 0.3 else [0, 1, 2]
     return np.ascontiguousarray(np.rot90(photo, rng.choice([0, 0, 0, 0, 1, 2, 3]))[..., channels])
 

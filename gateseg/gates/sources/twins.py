@@ -15,14 +15,14 @@ from gateseg.core.progress import log
 from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job, Shutter, SourceSettings, fingerprint, shard_counts
 from gateseg.gates.scenes.designs import recipe_designs
-from gateseg.gates.scenes.flight_lines import Flying, racing_shot
-from gateseg.gates.scenes.twin import Twin, bake_stage, set_stage
+from gateseg.gates.scenes.flight_lines import FlightRanges, racing_shot
+from gateseg.gates.scenes.twin import Twin, bake_lighting, build_twin_scene
 from gateseg.gates.scenes.views import random_camera
 from gateseg.geometry.pose import Shot
 from gateseg.render.blender.client import Blender, start_blender
 from gateseg.render.blender.venues import Model, load_venue
-from gateseg.render.film import develop, meter
-from gateseg.render.pbr_scene import Stage
+from gateseg.render.film import auto_exposure, camera_response
+from gateseg.render.pbr_scene import PbrScene
 from gateseg.render.textures.atlas import Atlas
 from gateseg.render.textures.library import TextureLibrary
 
@@ -82,30 +82,32 @@ class Twins(SourceSettings):
         """Load a model once. Return the settings that can draw it, and the fingerprint of its files."""
         with start_blender(gpu=False) as blender:
             venue = load_venue(blender, model, Atlas())
-        log.info("%s: %s triangles, light: %s.", model.file, f"{len(venue.stage.faces):,}", venue.light)
+        log.info("%s: %s triangles, light: %s.", model.file, f"{len(venue.scene.faces):,}", venue.light)
         beside = sorted(path for path in model.file.parent.iterdir() if path.suffix.lower() in (".mtl", ".bin"))
-        mark = fingerprint([model.file, *beside, *venue.textures])
-        if venue.intricate and self.quality == "baked":
+        digest = fingerprint([model.file, *beside, *venue.textures])
+        if venue.needs_tracing and self.quality == "baked":
             log.warning(
                 "%s will be path-traced, which is much slower, since these materials are more than a picture times "
                 "a colour: %s. To keep the speed, bake them to pictures in Blender.",
                 model.file,
-                ", ".join(venue.intricate[:10]),
+                ", ".join(venue.needs_tracing[:10]),
             )
-            return self.model_copy(update={"quality": "traced", "samples": None}), mark
-        return self, mark
+            return self.model_copy(update={"quality": "traced", "samples": None}), digest
+        return self, digest
 
-    def scene(self, blender: Blender, context: Context, index: int, count: int, twin: Twin) -> tuple[Stage, list[Shot]]:
+    def scene(
+        self, blender: Blender, context: Context, index: int, count: int, twin: Twin
+    ) -> tuple[PbrScene, list[Shot]]:
         """Set up one shard's scene in Blender, and choose its shots."""
         rng = context.rng(index)
         library = TextureLibrary(rng)
         designs = recipe_designs(context, rng, library) if context.gates or context.random_gates else []
-        stage = set_stage(rng, blender, library, twin, designs)
+        scene = build_twin_scene(rng, blender, library, twin, designs)
         given = [context.camera.resized(context.size)] if context.camera else []
         cameras = given or [random_camera(rng, context.size) for _ in range(LENSES_PER_SCENE)]
-        flying = Flying(twin.track.cyclic, self.speed, self.exposure, self.readout)
+        ranges = FlightRanges(twin.track.cyclic, self.speed, self.exposure, self.readout)
         try:
-            return stage, [racing_shot(rng, stage, cameras[n * len(cameras) // count], flying) for n in range(count)]
+            return scene, [racing_shot(rng, scene, cameras[n * len(cameras) // count], ranges) for n in range(count)]
         except InputError as error:
             raise InputError(f"{twin.model.file if twin.model else context.name}: {error}.") from None
 
@@ -114,15 +116,15 @@ class Twins(SourceSettings):
         rng, sequence = context.rng(index, "exposure"), f"{context.name}-{index:05d}"
         samples = self.samples or SAMPLES[self.quality]
         with start_blender(self.gpu) as blender:
-            stage, shots = self.scene(blender, context, index, count, twin)
-            baked = bake_stage(blender, stage, shots, samples) if self.quality == "baked" else None
+            scene, shots = self.scene(blender, context, index, count, twin)
+            baked = bake_lighting(blender, scene, shots, samples) if self.quality == "baked" else None
             if baked:
-                blender.process.kill()  # its work is done, and its memory is wanted
+                blender.process.kill()  # its work is done, and this frees its memory
             for number, shot in enumerate(shots):
                 radiance = baked.draw(shot) if baked else blender.trace(shot, samples)
                 if twin.model and number == 0 and not radiance.any():
                     raise InputError(
                         f"{twin.model.file}: no light reaches the track. Set the model's 'light' to 'added'."
                     )
-                image = develop(radiance, meter(radiance) * 2 ** rng.gauss(0, 0.35))
-                yield Sample(image, stage.labels(shot), sequence, f"{sequence}-{number:03d}")
+                image = camera_response(radiance, auto_exposure(radiance) * 2 ** rng.gauss(0, 0.35))
+                yield Sample(image, scene.labels(shot), sequence, f"{sequence}-{number:03d}")

@@ -1,4 +1,4 @@
-"""A building to fly in: its plan, its scene, the room around its faces, and what a camera sees of it."""
+"""A building to fly in: its plan, its scene, its distance field, and what a camera sees of it."""
 
 import math
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ from gateseg.hallway.scenes.interiors import interior
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene
 
-ROOMY = 1.0  # metres of clearance beyond which more is no better
-RAYS = 2  # a pixel, where faces meet
+ROOMY = 1.0  # metres at which clearance is clipped
+RAYS = 2  # per pixel, where faces meet
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Building:
 
     plan: FloorPlan
     scene: Scene
-    shade: float
-    """How dark its corners are, from 0 to 1."""
+    occlusion: float
+    """The strength of its ambient occlusion, from 0 to 1."""
 
     @classmethod
     def for_training(cls, rng: Random, plan: int | None = None, randomise: bool = True) -> "Building":
-        """Return a random building, on a numbered plan or a new one. Unless `randomise`, the plan fixes its looks."""
+        """Return a random building, on a numbered plan or a new one. Unless `randomise`, textures go by plan."""
         name = f"train/{rng.getrandbits(64) if plan is None else plan}"
         planner = Random(name)
         floor = random_plan(planner, planner.choice([2, 2, 3]), planner.choice([1, 2, 2]), planner.randint(2, 5))
@@ -46,8 +46,8 @@ class Building:
     def for_testing(cls, name: str, furnished: bool = True) -> "Building":
         """Return a larger building, whose plan and textures are never trained on."""
         rng = Random(f"test/{name}")
-        floor, shade = random_plan(rng, 3, 3, 3), rng.uniform(0.2, 0.9)
-        return cls(floor, decorate(rng, floor, interior("test"), furnished), shade)
+        floor, occlusion = random_plan(rng, 3, 3, 3), rng.uniform(0.2, 0.9)
+        return cls(floor, decorate(rng, floor, interior("test"), furnished), occlusion)
 
     @cached_property
     def field(self) -> Field:
@@ -60,7 +60,7 @@ class Building:
         return np.hstack([origin + (u + v) / 2, (np.abs(u) + np.abs(v)) / 2])
 
     def random_place(self, rng: Random, room: float, heights: tuple[float, float], rooms: float = 1.0) -> np.ndarray:
-        """Return a point with this much `room` around it, anywhere on the floor. `rooms` favours them to corridors."""
+        """Return a point with `room` metres of clearance. `rooms` is the weight of rooms relative to corridors."""
         areas = self.plan.areas
         weights = [area.size[0] * area.size[1] * (rooms if area.is_room else 1) for area in areas]
         while True:
@@ -75,7 +75,9 @@ class Building:
         hits = np.empty((shot.camera.height, shot.camera.width, 2), np.float32)
         frame = render(self.scene, shot, RAYS, among, hits)
         rays = _rays(shot.camera)[::2, ::2] @ shot.pose.rotation.T
-        light = _soft_light(self.field, self.scene.planes, self.scene.lamps, shot.pose.position, rays, hits, self.shade)
+        light = _soft_light(
+            self.field, self.scene.planes, self.scene.point_lights, shot.pose.position, rays, hits, self.occlusion
+        )
         light *= math.sqrt(120 / (sum(cv2.mean(frame)) / 3 + 10)) / light.mean()
         gain = cv2.cvtColor(cv2.resize(light, size_of(frame)), cv2.COLOR_GRAY2RGB)
         return cv2.multiply(frame, gain, dtype=cv2.CV_8U), hits[..., 0]
@@ -94,11 +96,15 @@ def _soft_light(
     eye: np.ndarray,
     rays: np.ndarray,
     hits: np.ndarray,
-    shade: float,
+    occlusion: float,
 ) -> np.ndarray:
-    """Return, for every other pixel, what the ray caster's flat light lacks: dim corners, and pools under lamps."""
+    """Return a gain for every other pixel: ambient occlusion, times the light of the four nearest lamps."""
     light = np.ones(rays.shape[:2], np.float32)
-    near = lamps[np.argsort((lamps[:, 0] - eye[0]) ** 2 + (lamps[:, 1] - eye[1]) ** 2)[:4]]
+    near = lamps[
+        np.argsort(np.array([(lamp.position[0] - eye[0]) ** 2 + (lamp.position[1] - eye[1]) ** 2 for lamp in lamps]))[
+            :4
+        ]
+    ]
     for row in range(rays.shape[0]):
         for column in range(rays.shape[1]):
             distance, number = hits[2 * row, 2 * column, 0], int(hits[2 * row, 2 * column, 1])
@@ -110,7 +116,7 @@ def _soft_light(
             exposed = look_up(field, along(point, normal, 0.2)) / 0.4 + look_up(field, along(point, normal, 0.55)) / 1.1
             pools = 0.3
             for k in range(len(near)):
-                gap = minus(vector_at(near[k], 0), point)
-                pools += near[k, 4] / (1 + dot(gap, gap) / near[k, 6] ** 2)
-            light[row, column] = (1 - shade * (1 - exposed)) * pools
+                gap = minus(vector_at(near[k].position, 0), point)
+                pools += near[k].colour[1] / (1 + dot(gap, gap) / near[k].reach ** 2)
+            light[row, column] = (1 - occlusion * (1 - exposed)) * pools
     return light

@@ -10,17 +10,16 @@ from gateseg.geometry.faces import OUTLINE, U, face
 from gateseg.geometry.pose import Pose, rotation
 from gateseg.hallway.scenes.floor_plans import THICKNESS, Area, FloorPlan, Wall
 from gateseg.hallway.scenes.furniture import KINDS, Furniture, moved
-from gateseg.hallway.scenes.interiors import Interior, random_finish
-from gateseg.render.props import block, board, glow
-from gateseg.render.scene import MAPPING, TEXTURE, TINT, Material, Scene, material
+from gateseg.hallway.scenes.interiors import Interior, surface_material
+from gateseg.render.props import block, board, lamp_material
+from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures.patterns import log_uniform, scaled
 
 PASSAGE = 1.1  # metres of a corridor's width that furniture leaves
-IN_CORRIDOR, ALONG_WALL, IN_ROOM = 2, 3, 4  # columns of `KINDS`
 
 
 def decorate(rng: Random, plan: FloorPlan, library: Interior, furnished: bool = True, fixed: str = "") -> Scene:
-    """Return a plan's scene. With `fixed`, that text decides its lights and one look for each kind of surface."""
+    """Return a plan's scene. With `fixed`, that text seeds its lights and one material for each kind of surface."""
     return _Decorator(rng, plan, library, fixed).build(furnished)
 
 
@@ -28,13 +27,16 @@ class _Decorator:
     def __init__(self, rng: Random, plan: FloorPlan, library: Interior, fixed: str) -> None:
         self.rng, self.plan, self.library, self.fixed = rng, plan, library, fixed
         self.scene = Scene(library.atlas)
-        self.add, self.furniture = self.scene.add, Furniture(rng, self.scene, library, self.look, plan.height)
+        self.add, self.furniture = (
+            self.scene.add,
+            Furniture(rng, self.scene, library, self.random_material, plan.height),
+        )
 
-    def stylist(self, kind: str) -> Random:
+    def rng_for(self, kind: str) -> Random:
         return Random(f"{self.fixed}/{kind}") if self.fixed else self.rng
 
-    def look(self, kind: str) -> Material:
-        rng, library = self.stylist(kind), self.library
+    def random_material(self, kind: str) -> Material:
+        rng, library = self.rng_for(kind), self.library
         if kind == "picture":
             return material(rng.choice(library.photos + library.banners), (rng.uniform(0.4, 1),) * 3)
         if kind == "books":
@@ -44,16 +46,21 @@ class _Decorator:
         if kind == "leaves":
             green = colorsys.hsv_to_rgb(rng.gauss(0.27, 0.06) % 1, rng.uniform(0.3, 0.9), rng.uniform(0.15, 0.8))
             return material(rng.choice(library.foliage), green, cutout=True)
-        return random_finish(rng, library, kind)
+        return surface_material(rng, library, kind)
 
     def build(self, furnished: bool) -> Scene:
         rng, (low, high), scene = self.rng, self.plan.bounds, self.scene
         self.sheet(low[:2], (high - low)[:2], 0, "floor")
         self.sheet(low[:2], (high - low)[:2], high[2], "ceiling")
-        corridors, variety = [self.look(kind) for kind in ("wall", "thing", "thing")], rng.choice([0, 0.1, 0.6])
+        corridors, variety = (
+            [self.random_material(kind) for kind in ("wall", "thing", "thing")],
+            rng.choice([0, 0.1, 0.6]),
+        )
         dado = rng.choice([0, 0.08, 0.12, rng.uniform(0.7, 1.3)])
         for area in self.plan.areas:
-            looks = [self.look(kind) for kind in ("wall", "thing", "thing")] if area.is_room else corridors
+            materials = (
+                [self.random_material(kind) for kind in ("wall", "thing", "thing")] if area.is_room else corridors
+            )
             if area.is_room or rng.random() < variety / 2:
                 self.sheet(area.low, area.size, 0.004, "floor")
             for _ in range(rng.choice([0, 0, 1, 2] if area.is_room else [0, 0, 0, 0, 1])):  # rugs
@@ -61,25 +68,25 @@ class _Decorator:
                 corner = area.low + (area.size - size) * [rng.choice([0, rng.random(), 1]) for _ in range(2)]
                 self.sheet(corner, size, rng.uniform(0.006, 0.012), "floor")
             for wall in area.walls:
-                paint = self.look("wall") if rng.random() < variety else looks[0]
-                self.wall(wall, [paint, *looks[1:]], dado, area.is_room)
+                main = self.random_material("wall") if rng.random() < variety else materials[0]
+                self.wall(wall, [main, *materials[1:]], dado, area.is_room)
         self.lights()
         for area in self.plan.areas if furnished else []:  # last, so that the bare building is the same one
             (self.fill_room if area.is_room else self.line_corridor)(area)
-        # A finish repeats by the metre, whatever the size of its face.
-        materials, sides = scene.materials, np.linalg.norm(scene.faces[:, U:OUTLINE].reshape(-1, 2, 3), axis=2)
-        finished = np.isin(materials[:, TEXTURE], self.library.finishes)
-        materials[finished, MAPPING:TINT] *= np.tile(np.column_stack([sides, np.ones(len(sides))]), 2)[finished]
+        # A surface texture repeats by the metre, whatever the size of its face.
+        records, sides = scene.materials, np.linalg.norm(scene.faces[:, U:OUTLINE].reshape(-1, 2, 3), axis=2)
+        tiled = np.isin(records["texture"], self.library.tiling)
+        records["mapping"][tiled] *= np.tile(np.column_stack([sides, np.ones(len(sides))]), 2)[tiled]
         return scene
 
     def sheet(self, low: np.ndarray, size: np.ndarray, z: float, kind: str) -> None:
-        self.add([face((*low, z), (size[0], 0, 0), (0, size[1], 0))], self.look(kind))
+        self.add([face((*low, z), (size[0], 0, 0), (0, size[1], 0))], self.random_material(kind))
 
-    def wall(self, wall: Wall, looks: list[Material], dado: float, in_room: bool) -> None:
-        rng, height, (paint, trim, door) = self.rng, self.plan.height, looks
+    def wall(self, wall: Wall, materials: list[Material], dado: float, in_room: bool) -> None:
+        rng, height, (main, trim, door) = self.rng, self.plan.height, materials
         for start, end in wall.spans():
             here = moved(wall.pose, y=(start + end) / 2)
-            self.add([board(end - start, height, dado)], paint, here)
+            self.add([board(end - start, height, dado)], main, here)
             if dado:
                 self.add([board(end - start, dado, 0)], trim, here)
             while (width := rng.uniform(0.8, 1.8)) < end - start - 0.2:
@@ -88,7 +95,7 @@ class _Decorator:
         if wall.doorway:
             start, end, top = wall.doorway
             here, width = moved(wall.pose, y=(start + end) / 2), end - start
-            self.add([board(width, height, top)], paint, here)
+            self.add([board(width, height, top)], main, here)
             if in_room:
                 lining = block(THICKNESS, width, 0, top, -THICKNESS / 2)
                 self.add([*lining[:2], lining[4]], trim, here)
@@ -98,33 +105,35 @@ class _Decorator:
 
     def fixture(self, pose: Pose, width: float, trim: Material, door: Material) -> None:
         """Hang a closed door, a window, pictures, a shelf, a fuse box or nothing on a stretch of wall."""
-        rng, luck = self.rng, self.rng.random()
-        if luck < 0.22:
+        rng, draw = self.rng, self.rng.random()
+        if draw < 0.22:
             width, top = min(width - 0.1, 1), rng.uniform(2, 2.15)
             self.add(block(0.03, width + 0.12, 0, top + 0.06, 0.015), trim, pose)
-            self.add([board(width, top, 0, 0.034)], rng.choice([door, self.look("thing")]), pose)
+            self.add([board(width, top, 0, 0.034)], rng.choice([door, self.random_material("thing")]), pose)
             self.add([board(0.13, 1.06, 1.02, 0.06)], trim, moved(pose, y=width / 2 - 0.13))
-        elif luck < 0.34:
-            self.add([board(width, rng.uniform(1.9, 2.4), rng.uniform(0.6, 1.1), 0.01)], self.look("window"), pose)
-        elif luck < 0.62:
+        elif draw < 0.34:
+            self.add(
+                [board(width, rng.uniform(1.9, 2.4), rng.uniform(0.6, 1.1), 0.01)], self.random_material("window"), pose
+            )
+        elif draw < 0.62:
             for _ in range(rng.randint(1, 3)):
                 side, z = log_uniform(rng, 0.12, width), rng.uniform(1.2, 1.8)
                 half, y = min(side * rng.uniform(0.25, 0.7), 0.6), rng.uniform(-0.5, 0.5) * (width - side)
                 sheet = board(side, z + half, z - half, rng.uniform(0.005, 0.03))
-                self.add([sheet], self.look(rng.choice(["picture", "picture", "thing"])), moved(pose, y=y))
-        elif luck < 0.68:
+                self.add([sheet], self.random_material(rng.choice(["picture", "picture", "thing"])), moved(pose, y=y))
+        elif draw < 0.68:
             z = rng.uniform(1, 1.9)
             self.add(block(0.22, width, z, z + 0.03, 0.11), trim, pose)
             self.furniture.clutter(moved(pose, 0.12), 0.1, width, z + 0.03, 4)
-        elif luck < 0.74:
+        elif draw < 0.74:
             z, side = rng.uniform(0.9, 1.7), log_uniform(rng, 0.1, 0.7)
             box = block(side / 3, side, z, z + side, side / 6) + block(0.04, 0.04, z, self.plan.height, 0.03)[:4]
-            self.add(box, self.look("thing"), pose)
+            self.add(box, self.random_material("thing"), pose)
 
     def lights(self) -> None:
-        rng, scene, height = self.stylist("lights"), self.scene, self.plan.height
+        rng, scene, height = self.rng_for("lights"), self.scene, self.plan.height
         scene.ambient = (rng.uniform(0.08, 0.4),) * 3
-        for lift in 1.5, 0.2:  # from afar, to stand for light that has bounced about
+        for lift in 1.5, 0.2:  # two distant lights approximate indirect light
             yaw = rng.uniform(0, math.tau)
             place = 300 * math.cos(yaw), 300 * math.sin(yaw), 300 * lift
             scene.light(place, (rng.uniform(0.1, 0.6),) * 3, 1e5)
@@ -134,20 +143,21 @@ class _Decorator:
             x, y = area.low + area.size * [rng.uniform(0.3, 0.7), rng.uniform(0.3, 0.7)]
             colour = 1 + warmth, 1, 1 - warmth
             scene.light((x, y, rng.uniform(1, height - 0.2)), scaled(colour, rng.uniform(0, 0.5)), rng.uniform(1, 3))
-            self.add(block(*size, height - 0.03, height, x, y)[5:], glow(colour, 20))
+            self.add(block(*size, height - 0.03, height, x, y)[5:], lamp_material(colour, 20))
 
     def put(self, kind: str, pose: Pose) -> None:
         getattr(self.furniture, kind)(Pose(pose.position, pose.rotation * self.rng.uniform(0.88, 1.05)))
 
-    def pick(self, column: int, deepest: float, widest: float) -> str | None:
-        weights = [row[column] * (row[0] <= deepest and row[1] <= widest) for row in KINDS.values()]
+    def pick(self, where: str, deepest: float, widest: float) -> str | None:
+        """Draw a kind of furniture that fits, by the `Kind` weight named `where`."""
+        weights = [getattr(row, where) * (row.depth <= deepest and row.width <= widest) for row in KINDS.values()]
         return self.rng.choices(list(KINDS), weights)[0] if any(weights) else None
 
     def line_corridor(self, area: Area) -> None:
         """Stand furniture along the walls, never face to face and never by a doorway."""
         rng, length = self.rng, float(area.size.max())
         walls, y = [wall for wall in area.walls if wall.length > length - 1e-6], -length / 2
-        while walls and (kind := self.pick(IN_CORRIDOR, area.size.min() - PASSAGE, length / 2 - y)):
+        while walls and (kind := self.pick("in_corridor", area.size.min() - PASSAGE, length / 2 - y)):
             (depth, width, *_), wall = KINDS[kind], rng.choice(walls)
             middle = (y + width / 2) * (1 if wall is walls[0] else -1)  # the opposite wall's y runs backwards
             blocks = (
@@ -164,12 +174,12 @@ class _Decorator:
         doorways = [(wall.pose, wall.doorway) for wall in area.walls if wall.doorway]
         taken = [(moved(pose, 0.4, (start + end) / 2).position, 0.6) for pose, (start, end, _) in doorways]
         for _ in range(round(area.size.prod() * rng.uniform(0.5, 1.8))):
-            wall, column = rng.choice(area.walls), rng.choice([ALONG_WALL, ALONG_WALL, IN_ROOM])
-            kind = self.pick(column, math.inf, math.inf)
+            wall, where = rng.choice(area.walls), rng.choice(["along_wall", "along_wall", "in_room"])
+            kind = self.pick(where, math.inf, math.inf)
             assert kind
             depth, width, *_ = KINDS[kind]
             pose = moved(wall.pose, min(depth, 0.9) / 2 + 0.04, rng.uniform(-0.5, 0.5) * (wall.length - width))
-            if column == IN_ROOM or kind in ("table", "round_table"):
+            if where == "in_room" or kind in ("table", "round_table"):
                 margin = math.hypot(depth, width) / 2
                 x, y = area.low + margin + (area.size - 2 * margin) * [rng.random(), rng.random()]
                 pose = Pose(np.array([x, y, 0]), wall.pose.rotation @ rotation(rng.gauss(0, 0.3)))

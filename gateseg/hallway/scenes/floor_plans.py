@@ -11,9 +11,9 @@ import numpy as np
 from gateseg.core.jit import kernel
 from gateseg.geometry.pose import Pose, rotation
 
-THICKNESS = 0.12  # of a room's walls
-CORRIDOR, BLOCK, CEILING = (1.8, 3.2), (3.5, 7.0), (2.5, 3.3)  # metres
-SIGHT_LINES = 512
+THICKNESS = 0.12  # of a room's walls, in metres
+CORRIDOR, BLOCK, CEILING = (1.8, 3.2), (3.5, 7.0), (2.5, 3.3)  # ranges of width, length and height, in metres
+SIGHT_LINES = 512  # rays around the eye, for occlusion culling
 _SIDES = (-1, 0), (0, -1), (1, 0), (0, 1)  # the wall on the nth of these faces n quarter turns from +x
 Cell = tuple[int, int]
 
@@ -74,7 +74,7 @@ class FloorPlan:
 
 
 def _corridors(rng: Random, columns: int, rows: int) -> set[Cell]:
-    """Return the open cells. Both of a junction's numbers are odd, and one of a corridor's."""
+    """Return the open cells. A junction has two odd coordinates, and a corridor has one."""
     junctions = set(product(range(1, 2 * columns, 2), range(1, 2 * rows, 2)))
     opened = {rng.choice(sorted(junctions))}
     while junctions - opened:  # a random spanning tree
@@ -127,7 +127,7 @@ def random_plan(rng: Random, columns: int, rows: int, rooms: int) -> FloorPlan:
 
 @kernel
 def in_sight(segments: np.ndarray, boxes: np.ndarray, eye: np.ndarray) -> np.ndarray:
-    """Tell which of some boxes, each a middle and half a size from above, are not wholly behind the walls."""
+    """Return which boxes are not wholly behind the walls, in plan view. `boxes` is (N, 4): centre and half-size."""
     angles, scale = np.arange(SIGHT_LINES) * (math.tau / SIGHT_LINES), SIGHT_LINES / math.tau
     cosines, sines = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
     reach = np.full(SIGHT_LINES, 1e3, np.float32)

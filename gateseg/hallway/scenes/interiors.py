@@ -1,4 +1,4 @@
-"""The textures of hallways, all procedural, and the looks that are made of them."""
+"""The textures of hallways, all procedural, and the materials that are made of them."""
 
 import colorsys
 from functools import cache
@@ -13,10 +13,10 @@ from gateseg.render.textures import patterns
 from gateseg.render.textures.library import TextureLibrary
 from gateseg.render.textures.patterns import Colour, log_uniform, random_colour, scaled, to_ink
 
-FINISHES = 256
+TILING_TEXTURES = 256  # how many there are
 SIDE = 128
 
-# For each kind of surface: how often it is all but plain, and the least and most metres that a pattern repeats over
+# For each kind of surface: the probability that it is nearly plain, and the range of its pattern's period in metres
 _SURFACES = {"wall": (0.55, 0.4, 4.0), "ceiling": (0.5, 1.0, 5.0), "floor": (0.2, 0.5, 3.5), "thing": (0.45, 0.2, 2.0)}
 
 
@@ -67,12 +67,12 @@ def _books(rng: Random) -> np.ndarray:
 
 
 class Interior(TextureLibrary):
-    """A library that also has what rooms are finished and filled with."""
+    """A texture library that adds tiling surface textures, foliage, books and windows."""
 
     def __init__(self, rng: Random) -> None:
         super().__init__(rng)
         kinds = [patterns.clouds, patterns.clouds, patterns.surface, _grain, _courses, _courses, _print]
-        self.finishes = [self.atlas.add(rng.choice(kinds)(rng)) for _ in range(FINISHES)]
+        self.tiling = [self.atlas.add(rng.choice(kinds)(rng)) for _ in range(TILING_TEXTURES)]
         self.foliage = [self.atlas.add(_foliage(rng)) for _ in range(16)]
         self.books = [self.atlas.add(_books(rng)) for _ in range(8)]
         self.windows = [self.atlas.add(hall_textures.window(rng)) for _ in range(12)]
@@ -86,20 +86,20 @@ def interior(split: str) -> Interior:
 
 def indoor_colour(rng: Random, kind: str) -> Colour:
     """Return any colour at all, or more often one that such a surface tends to have."""
-    luck, light = rng.random(), {"wall": 0.6, "ceiling": 0.65, "floor": 0.15, "thing": 0.12}[kind]
-    if luck < light:
+    draw, light = rng.random(), {"wall": 0.6, "ceiling": 0.65, "floor": 0.15, "thing": 0.12}[kind]
+    if draw < light:
         return colorsys.hsv_to_rgb(rng.uniform(0, 0.7), rng.uniform(0, 0.15), rng.uniform(0.6, 1))
-    if luck < (0.85 if kind in ("wall", "ceiling") else 0.72):
+    if draw < (0.85 if kind in ("wall", "ceiling") else 0.72):
         wood = colorsys.hsv_to_rgb(rng.uniform(0.02, 0.12), rng.uniform(0.25, 0.75), rng.uniform(0.25, 0.95))
         return rng.choice([wood, wood, scaled((1, 1, 1), log_uniform(rng, 0.04, 0.6)), (0.07, 0.07, 0.08)])
     return scaled(random_colour(rng), rng.uniform(0.5, 1))
 
 
-def random_finish(rng: Random, library: Interior, kind: str) -> Material:
-    """Return the look of a wall, ceiling, floor or thing. Its mapping is for a face a metre square."""
+def surface_material(rng: Random, library: Interior, kind: str) -> Material:
+    """Return the material of a wall, ceiling, floor or thing. Its mapping is for a face a metre square."""
     plain, smallest, largest = _SURFACES[kind]
     colour, contrast = indoor_colour(rng, kind), rng.uniform(0, 0.12) if rng.random() < plain else rng.uniform(0.1, 1)
     dark = scaled(colour, 1 - contrast) if contrast < 0.8 else random_colour(rng)
     scale, s, t = 1 / log_uniform(rng, smallest, largest), rng.random(), rng.random()
     mapping = (scale, 0, s, 0, scale, t) if rng.random() < 0.5 else (0, scale, s, scale, 0, t)
-    return material(rng.choice(library.finishes), [a - b for a, b in zip(colour, dark, strict=True)], dark, mapping)
+    return material(rng.choice(library.tiling), [a - b for a, b in zip(colour, dark, strict=True)], dark, mapping)

@@ -1,7 +1,7 @@
 """A furnished hall around a track, cheap enough to draw at every step of a flight.
 
-It is built like a twin's, and shares neither layout nor wall textures with the halls of the composites. Its thousands
-of girders, lamps and props beyond the arena are drawn once, from the middle, onto the sides and lid of a box.
+It is built like a digital twin's hall, and shares neither layout nor wall textures with the composites' halls. Its
+thousands of girders, lamps and props beyond the arena are drawn once, from the middle, onto a skybox.
 """
 
 import math
@@ -11,6 +11,7 @@ from random import Random
 
 import numpy as np
 
+from gateseg.gates.scenes.gate_looks import across_panel
 from gateseg.gates.scenes.twin_halls import AISLE, HallStyle, build_hall
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, U, V, box
@@ -22,7 +23,7 @@ from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures.library import TextureLibrary
 from gateseg.render.textures.patterns import scaled
 
-SIDE_ROOM, HEAD_ROOM = 6.0, 3.0  # metres from the outermost gates to the box, and from the highest to its lid
+SIDE_ROOM, HEAD_ROOM = 6.0, 3.0  # metres from the outermost gates to the skybox, and from the highest to its top
 BACKDROP_SIDE = 1024
 EYE_HEIGHT = 2.0
 SPORTS_HALL = HallStyle(
@@ -46,38 +47,42 @@ class RaceHall:
     def __init__(self, gates: Sequence[PlacedGate], seed: int = 0) -> None:
         rng = Random(f"race hall {seed}")
         self.library = library = TextureLibrary(rng)
-        lid = max(gate.pose.position[2] + gate.gate.bounds[1] for gate in gates) + HEAD_ROOM
-        hall = build_hall(rng, library, SPORTS_HALL.model_copy(update={"height": (lid + 1.5, lid + 2.5)}), gates)
+        top = max(gate.pose.position[2] + gate.gate.bounds[1] for gate in gates) + HEAD_ROOM
+        hall = build_hall(rng, library, SPORTS_HALL.model_copy(update={"height": (top + 1.5, top + 2.5)}), gates)
         places = np.array([gate.pose.position[:2] for gate in gates])
         (x0, y0), (x1, y1) = (places.min(0) - SIDE_ROOM).tolist(), (places.max(0) + SIDE_ROOM).tolist()
 
         self.empty = empty = Scene(library.atlas, ambient=(0.62, 0.62, 0.65))
         for x, y in product((x0, x1), (y0, y1)):
-            empty.light((x, y, lid), (0.45, 0.44, 0.41), math.hypot(x1 - x0, y1 - y0) / 2)
+            empty.light((x, y, top), (0.45, 0.44, 0.41), math.hypot(x1 - x0, y1 - y0) / 2)
         whole = self._lit(hall.faces, hall.materials)
-        empty.add(hall.faces[-1:], tuple(hall.materials[-1]))  # the floor
+        empty.add(hall.faces[-1:], _rows(hall.materials[-1:]))  # the floor
         eye = np.array([(x0 + x1) / 2, (y0 + y1) / 2, EYE_HEIGHT])
-        for side in box((x0, y0, 0), (x1, y1, lid))[:5]:
+        for side in box((x0, y0, 0), (x1, y1, top))[:5]:
             empty.add([side], material(library.atlas.add(_seen_through(whole, side, eye)), glows=True))
         props = Props(rng, empty, library)
         for add in [props.cone] * 3 + [props.mat] * 3:
             place = np.array([rng.uniform(x0 + 1, x1 - 1), rng.uniform(y0 + 1, y1 - 1), 0])
             add(Pose(place, rotation(rng.uniform(0, math.tau))))
-        self._looks = {gate.gate: _plain_looks(props, gate.gate) for gate in gates}
+        self._gate_materials = {gate.gate: _plain_materials(props, gate.gate) for gate in gates}
 
     def scene(self, gates: Sequence[PlacedGate]) -> Scene:
-        """Return the hall with the track's gates in it, wherever they stand today."""
+        """Return the hall with the track's gates in it, at these poses."""
         scene = self._lit(self.empty.faces, self.empty.materials)
         for gate in gates:
-            faces, looks = gate.faces(), self._looks[gate.gate]
-            scene.add(faces, looks + [STEEL] * (len(faces) - len(looks)))
+            faces, materials = gate.faces(), self._gate_materials[gate.gate]
+            scene.add(faces, materials + [STEEL] * (len(faces) - len(materials)))
         scene.gates += gates
         return scene
 
     def _lit(self, faces: np.ndarray, materials: np.ndarray) -> Scene:
         scene = Scene(self.library.atlas, self.empty.ambient, lights=self.empty.lights)
-        scene.add(faces, list(materials))
+        scene.add(faces, _rows(materials))
         return scene
+
+
+def _rows(materials: np.ndarray) -> list[Material]:
+    return list(materials.view(np.float32).reshape(len(materials), -1))
 
 
 def _seen_through(scene: Scene, window: Face, eye: np.ndarray) -> np.ndarray:
@@ -95,11 +100,12 @@ def _seen_through(scene: Scene, window: Face, eye: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(picture[:, ::-1]) if mirrored else picture
 
 
-def _plain_looks(props: Props, gate: Gate) -> list[Material]:
+def _plain_materials(props: Props, gate: Gate) -> list[Material]:
     """Return the materials of a gate's front, back and walls: its own pictures or colour, and nothing more."""
-    front, colour = props.paint(gate.rgb), gate.rgb
+    front, colour = props.material_in(gate.rgb), gate.rgb
     if gate.front:
         texture, colour = props.library.picture(gate.front)
         front = material(texture)
     back = material(props.library.picture(gate.back)[0], mapping=(-1, 0, 1, 0, 1, 0)) if gate.back else front
-    return [front, back] + [material(tint=scaled(colour, 0.8))] * (2 * len(gate.walls(True)))
+    walls = [material(tint=scaled(colour, 0.8))] * (len(gate.walls(True)) + len(gate.walls(False)))
+    return across_panel(gate, front) + across_panel(gate, back) + walls

@@ -1,51 +1,65 @@
-"""What a packet of rays brings back from a baked stage. `gateseg_blender.surfaces` tells Cycles the same.
+"""Shading a packet of rays in a scene whose light is baked. `gateseg_blender.surfaces` builds the same model in Cycles.
 
-A surface is matt paint under a clear coat. The paint's light is looked up, and the coat's reflection is traced.
+A surface is a diffuse layer under a clear coat. The diffuse light is read from the lightmaps, and the coat's reflection
+is traced.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.faces import load_plane
 from gateseg.geometry.pose import Vector, along, cross, dot, minus
-from gateseg.render.bvh import DIRECTION, DISTANCE, FACE, FAR, OFF, PACKET, START
-from gateseg.render.pbr_scene import GAIN, GLOSS, OPACITY, ROUGHNESS
-from gateseg.render.scene import BASE, CUTOUT, GLOWS, MAPPING, TEXTURE, TINT
-from gateseg.render.textures.atlas import fetch
+from gateseg.render.bvh import FAR, OFF, PACKET, load_ray
+from gateseg.render.pbr_scene import HEAD_ON_REFLECTANCE, MAX_ALBEDO
+from gateseg.render.srgb import decode
+from gateseg.render.textures.sampling import fetch, load_mapping, texture_coordinates
 
-DECODE = (0.305306011, 0.682171111, 0.012522878)  # sRGB to linear, as a cubic that goes on past white
-HEAD_ON_REFLECTANCE, MAX_ALBEDO = 0.04, 0.9
+DIRECT, REFLECTED = 0, 1  # a path's number of bounces
 
-# Rows of a packet's paths: how much a ray counts, where its light goes, how far it has come, and two normal deviates
-WEIGHT, BUCKET, TRAVELLED, CHANCE = 0, 1, 2, 3
-PATH_ROWS = 5
-# Rows of a tile's sums: RGB seen directly and in reflections; the coat's share of all rays, and of those reflected
-DIRECT, MIRRORED, COAT, COAT_TRACED = 0, 3, 6, 7
-SUM_ROWS = 8
+PATHS = np.dtype(
+    [
+        ("throughput", "f4", PACKET),  # the share of a hit's light that reaches the pixel
+        ("bounces", "i4", PACKET),
+        ("travelled", "f4", PACKET),  # metres from the camera
+        ("slope", "f4", (2, PACKET)),  # of the microfacet that would reflect the ray, in standard deviations
+    ],
+    align=True,
+)
+"""The state of the path that each ray of a `RAY_PACKET` continues."""
+
+TILE_SUMS = np.dtype(
+    [
+        ("light", "f4", (2, 3, PACKET)),  # linear RGB, for DIRECT and REFLECTED paths
+        ("coat", "f4", PACKET),  # the clear coat's reflectance
+        ("coat_traced", "f4", PACKET),  # the same, of only the rays whose reflection was traced
+    ],
+    align=True,
+)
+"""Sums over the rays of each pixel of a tile."""
 
 
 class Surfaces(NamedTuple):
-    """A stage and its light, packed for the kernels."""
+    """A `PbrScene` of N faces and its `Lightmaps`, packed for the kernels."""
 
     planes: np.ndarray
     materials: np.ndarray
     finishes: np.ndarray
-    texel_density: np.ndarray
+    samplers: np.ndarray
     texels: np.ndarray
-    textures: np.ndarray
     sky: np.ndarray
     charts: np.ndarray
     light: np.ndarray
     seen: np.ndarray
-    """How many rays have met each side of each face."""
+    """(2 N,): the summed throughput of the rays that have hit each side of each face."""
 
 
 @inlined
 def _light_at(charts: np.ndarray, light: np.ndarray, side: int, u: float, v: float) -> Vector:
-    start, across, down = charts[side, 0], charts[side, 1], charts[side, 2]
+    """Sample the lightmap of one side of a face bilinearly."""
+    start, across, down = charts[side].first, charts[side].columns, charts[side].rows
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
     x, y = max(u * np.float32(across) - half, zero), max(v * np.float32(down) - half, zero)
     column, row = int(x), int(y)
@@ -63,7 +77,7 @@ def _light_at(charts: np.ndarray, light: np.ndarray, side: int, u: float, v: flo
 def _reflect(way: Vector, normal: Vector, roughness: float, x: float, y: float) -> tuple[Vector, float]:
     """Bounce a ray off a Beckmann microfacet, whose slope is (x, y) standard deviations.
 
-    Return its new direction, and how much of the ray that facet catches.
+    Return its new direction, and its weight: the facet's projected area over the surface's.
     """
     tangent = cross(normal, (0.0, 0.6, 0.8) if abs(normal[0]) > 0.5 else (1.0, 0.0, 0.0))
     spread = roughness * roughness / math.sqrt(2 * dot(tangent, tangent))
@@ -73,73 +87,64 @@ def _reflect(way: Vector, normal: Vector, roughness: float, x: float, y: float) 
 
 
 @kernel
-def shade(
-    surfaces: Surfaces, rays: np.ndarray, paths: np.ndarray, sums: np.ndarray, angle: float, reflect: bool
-) -> bool:
-    """Add each hit's light to its pixel, and send on the rays that pass or bounce. Return whether there are any.
+def shade(surfaces: Surfaces, rays: Any, paths: Any, sums: Any, angle: float, reflect: bool) -> bool:
+    """Add each hit's light to its pixel, and restart the rays that pass or bounce. Return whether there are any.
 
-    `angle` is how wide a ray is, in radians.
+    `rays`, `paths` and `sums` are a `RAY_PACKET`, `PATHS` and `TILE_SUMS`. `angle` is how wide a ray is, in radians.
     """
-    planes, materials, finishes, texel_density, texels, textures, sky, charts, light, seen = surfaces
+    planes, materials, finishes, samplers, texels, sky, charts, light, seen = surfaces
     zero, one, alive = np.float32(0), np.float32(1), False
     for i in range(PACKET):
-        distance, weight, bucket = rays[DISTANCE, i], paths[WEIGHT, i], np.uint64(paths[BUCKET, i])
+        distance, weight, bounces = rays.distance[i], paths.throughput[i], np.uint64(paths.bounces[i])
         if distance < 0:
             continue
-        rays[DISTANCE, i] = OFF
-        way = rays[DIRECTION, i], rays[DIRECTION + 1, i], rays[DIRECTION + 2, i]
-        if rays[FACE, i] < 0:
+        rays.distance[i] = OFF
+        start, way = load_ray(rays, i)
+        if rays.face[i] < 0:
             row = int(math.acos(min(max(way[2], -1), 1)) / math.pi * 0.9999 * sky.shape[0])
             column = int((0.5 - math.atan2(way[1], way[0]) / math.tau * 0.9999) * sky.shape[1])
             for k in range(3):
-                sums[bucket + np.uint64(k), i] += weight * sky[row, column, k]
+                sums.light[bounces, k, i] += weight * sky[row, column, k]
             continue
 
-        f = np.uint64(rays[FACE, i])
+        f = np.uint64(rays.face[i])
         origin, normal, to_u, to_v, _ = load_plane(planes, f)
-        point = along(minus((rays[START, i], rays[START + 1, i], rays[START + 2, i]), origin), way, distance)
+        point = along(minus(start, origin), way, distance)
         u, v = min(dot(point, to_u), one), min(dot(point, to_v), one)
         cosine = dot(way, normal)
         side = np.uint64(2) * f + np.uint64(cosine > 0)
         seen[side] += weight
-        paths[TRAVELLED, i] += distance
-        number, m = np.uint64(materials[f, TEXTURE]), MAPPING
-        texel = fetch(
-            texels,
-            textures[number, 0],
-            textures[number, 1],
-            materials[f, m] * u + materials[f, m + 1] * v + materials[f, m + 2],
-            materials[f, m + 3] * u + materials[f, m + 4] * v + materials[f, m + 5],
-            paths[TRAVELLED, i] * angle * texel_density[f],
-        )
-        opacity = finishes[f, OPACITY] * (texel[3] * np.float32(1 / 255) if materials[f, CUTOUT] else one)
+        paths.travelled[i] += distance
+        material, finish, sampler = materials[f], finishes[f], samplers[f]
+        s, t = texture_coordinates(load_mapping(sampler), u, v)
+        texel = fetch(texels, sampler, s, t, paths.travelled[i] * angle * sampler.texels_per_metre)
+        opacity = finish.opacity * (texel[3] * np.float32(1 / 255) if material.cutout else one)
         slant = one - min(abs(cosine), one)
         fifth = (slant * slant) * (slant * slant) * slant
-        coat = finishes[f, GLOSS] * (fifth + np.float32(HEAD_ON_REFLECTANCE) * (one - fifth))
-        glows = materials[f, GLOWS] > 0
-        lit = (one, one, one) if glows else _light_at(charts, light, side, u, v)
+        coat = finish.gloss * (fifth + np.float32(HEAD_ON_REFLECTANCE) * (one - fifth))  # Schlick's Fresnel term
+        emissive = material.emissive > 0
+        lit = (one, one, one) if emissive else _light_at(charts, light, side, u, v)
         for k in range(3):
-            colour = materials[f, BASE + k] + materials[f, TINT + k] * texel[k] * np.float32(1 / 255)
-            colour *= (np.float32(DECODE[0]) * colour + np.float32(DECODE[1])) * colour + np.float32(DECODE[2])
-            colour *= finishes[f, GAIN + k]
-            colour = colour if glows else min(colour, np.float32(MAX_ALBEDO))
-            sums[bucket + np.uint64(k), i] += weight * opacity * (one - coat) * colour * lit[k]
+            colour = material.base[k] + material.tint[k] * texel[k] * np.float32(1 / 255)
+            colour = decode(colour) * finish.gain[k]
+            colour = colour if emissive else min(colour, np.float32(MAX_ALBEDO))
+            sums.light[bounces, k, i] += weight * opacity * (one - coat) * colour * lit[k]
 
         onward, direction = zero, way
         if opacity < np.float32(0.995):
             onward = weight * (one - opacity)
-        elif coat > 0 and bucket == DIRECT:
-            sums[COAT, i] += weight * coat
+        elif coat > 0 and bounces == DIRECT:
+            sums.coat[i] += weight * coat
             if reflect:
-                sums[COAT_TRACED, i] += weight * coat
+                sums.coat_traced[i] += weight * coat
                 outward = along((0.0, 0.0, 0.0), normal, -1.0 if cosine > 0 else 1.0)
-                bounced, share = _reflect(way, outward, finishes[f, ROUGHNESS], paths[CHANCE, i], paths[CHANCE + 1, i])
+                bounced, share = _reflect(way, outward, finish.roughness, paths.slope[0, i], paths.slope[1, i])
                 direction = np.float32(bounced[0]), np.float32(bounced[1]), np.float32(bounced[2])
-                onward, paths[BUCKET, i] = weight * coat * np.float32(share), MIRRORED
+                onward, paths.bounces[i] = weight * coat * np.float32(share), REFLECTED
         if onward > 0:
             lift = np.float32(2e-4) if dot(direction, normal) > 0 else np.float32(-2e-4)  # or it meets this face again
             for k in range(3):
-                rays[START + k, i] += distance * way[k] + lift * normal[k]
-                rays[DIRECTION + k, i] = direction[k]
-            rays[DISTANCE, i], paths[WEIGHT, i], alive = FAR, onward, True
+                rays.start[k, i] += distance * way[k] + lift * normal[k]
+                rays.direction[k, i] = direction[k]
+            rays.distance[i], paths.throughput[i], alive = FAR, onward, True
     return alive

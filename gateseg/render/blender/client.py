@@ -15,10 +15,10 @@ from scipy.spatial.transform import Rotation
 
 from gateseg.core.errors import InputError
 from gateseg.geometry.pose import Shot
+from gateseg.render import srgb
 from gateseg.render.blender.environment import blender_python
 from gateseg.render.blender.triangles import triangulate
-from gateseg.render.pbr_scene import GAIN, GLOSS, ROUGHNESS, Stage
-from gateseg.render.scene import BASE, CUTOUT, GLOWS, MAPPING, TEXTURE, TINT
+from gateseg.render.pbr_scene import HEAD_ON_REFLECTANCE, MAX_ALBEDO, PbrScene
 
 Window = tuple[int, int, int, int]
 """Left, top, width and height, in pixels."""
@@ -31,7 +31,7 @@ class Blender:
         self.process, self._folder = process, folder
 
     def call(self, name: str, **arguments: Any) -> dict[str, np.ndarray]:
-        """Run one of the worker's `CALLS`. Arrays go by file, and everything else as a line of JSON."""
+        """Run one of the worker's functions. Arrays go by file, and everything else as a line of JSON."""
         arrays: dict[str, Any] = {key: value for key, value in arguments.items() if isinstance(value, np.ndarray)}
         np.savez(self._folder / "arrays.npz", **arrays)
         plain = {key: value for key, value in arguments.items() if key not in arrays}
@@ -40,36 +40,32 @@ class Blender:
             print(json.dumps([name, plain]), file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline()
         if not answer:
-            last_words = (self._folder / "log.txt").read_text(errors="replace").strip()[-800:]
+            log_tail = (self._folder / "log.txt").read_text(errors="replace").strip()[-800:]
             raise ChildProcessError(
                 f"Blender stopped (exit code {self.process.wait()}). Finished shards are kept, so the same command "
                 "goes on from there. If memory ran out, lower --workers; if a library is missing, see docs/twins.md. "
-                f"It last said:\n{last_words}"
+                f"It last said:\n{log_tail}"
             )
         if refusal := json.loads(answer):
             raise InputError(refusal)
         with np.load(self._folder / "arrays.npz") as results:
             return dict(results)
 
-    def add(self, stage: Stage) -> None:
-        """Add a stage's faces to the scene."""
-        corners, uv, owner = triangulate(stage.faces)
-        materials, finishes = stage.materials[owner], stage.finishes[owner]
-        mapping = materials[:, MAPPING:TINT].reshape(-1, 2, 3)
-        numbers = materials[:, TEXTURE].astype(int)
+    def add(self, scene: PbrScene) -> None:
+        """Add a scene's faces to Blender's."""
+        corners, uv, owner = triangulate(scene.faces)
+        materials, finishes = scene.materials[owner], scene.finishes[owner]
+        mapping = materials["mapping"].reshape(-1, 2, 3)
+        numbers = materials["texture"].astype(int)
         self.call(
             "add_triangles",
             corners=corners,
             uv=uv @ mapping[..., :2].transpose(0, 2, 1) + mapping[:, None, :, 2],
             texture=numbers,
-            tint=materials[:, TINT:BASE],
-            base=materials[:, BASE:CUTOUT],
-            cutout=materials[:, CUTOUT],
-            glows=materials[:, GLOWS],
-            gain=finishes[:, GAIN : GAIN + 3],
-            gloss=finishes[:, GLOSS],
-            roughness=finishes[:, ROUGHNESS],
-            **{f"image_{number}": stage.atlas.image(number) for number in np.unique(numbers)},
+            shading={"decode": srgb.DECODE_CUBIC, "head_on": HEAD_ON_REFLECTANCE, "max_albedo": MAX_ALBEDO},
+            **{name: materials[name] for name in ("tint", "base", "cutout", "emissive")},
+            **{name: finishes[name] for name in ("gain", "gloss", "roughness")},
+            **{f"image_{number}": scene.atlas.image(number) for number in np.unique(numbers)},
         )
 
     def measure(self, points: np.ndarray, normals: np.ndarray, samples: int) -> np.ndarray:

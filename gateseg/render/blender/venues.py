@@ -1,4 +1,4 @@
-"""Users' own venues: a .blend, glTF or OBJ file as a stage."""
+"""Users' own venues: a .blend, glTF or OBJ file as a `PbrScene`."""
 
 import math
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ from pydantic import PositiveFloat, field_validator
 from gateseg.core.config import ExistingPath, Lowercase, Settings
 from gateseg.core.files import require_file
 from gateseg.geometry.pose import rotation
+from gateseg.render import srgb
 from gateseg.render.blender.client import Blender
 from gateseg.render.blender.triangles import triangle_faces
-from gateseg.render.pbr_scene import Stage
-from gateseg.render.scene import CUTOUT, GLOWS, MAPPING, TEXTURE, TINT, material
+from gateseg.render.pbr_scene import FINISH, PbrScene
+from gateseg.render.scene import as_materials, material
 from gateseg.render.textures.atlas import WHITE, Atlas
 
 SUFFIXES = (".blend", ".glb", ".gltf", ".obj")
@@ -31,8 +32,8 @@ class Model(Settings):
     yaw_deg: float = 0.0
     offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
     light: Annotated[Literal["auto", "own", "scan", "added"], Lowercase] = "auto"
-    """`own` is the file's lamps, glowing materials and world; in a `scan` the colours already hold the light; and
-    `added` hangs lamps over the track. `auto` takes the first of those that the file has the makings of."""
+    """`own` is the file's lamps, emissive materials and world; in a `scan` the colours already hold the light; and
+    `added` hangs lamps over the track. `auto` takes the first of those that the file allows."""
 
     @field_validator("file")
     @classmethod
@@ -46,11 +47,11 @@ class Model(Settings):
 class Venue:
     """A model that Blender has loaded."""
 
-    stage: Stage
+    scene: PbrScene
     light: str
-    """What `Model.light` came to."""
-    intricate: list[str]
-    """The materials that only path tracing can draw."""
+    """`Model.light`, with `auto` resolved."""
+    needs_tracing: list[str]
+    """The names of the materials that only path tracing can draw."""
     textures: list[Path]
 
 
@@ -59,19 +60,26 @@ def load_venue(blender: Blender, model: Model, atlas: Atlas, seed: int = 0) -> V
     placement = np.eye(4)
     placement[:3, :3], placement[:3, 3] = model.scale * rotation(math.radians(model.yaw_deg)), model.offset
     found = blender.call(
-        "load_venue", path=str(model.file), up=model.up, placement=placement, light=model.light, seed=seed
+        "load_venue",
+        path=str(model.file),
+        up=model.up,
+        placement=placement,
+        light=model.light,
+        seed=seed,
+        gamma=srgb.GAMMA,
     )
-    pictures, colours = found["looks"][:, 0].astype(int), found["looks"][:, 1:4]
-    glows, gloss, roughness, opacity, cutout = found["looks"][:, 4:].T
+    # These have a row for each of Blender's materials; `material_of`, `uv` and `colours` have one for each triangle.
+    pictures, opacity, cutout = found["picture"].astype(int), found["opacity"], found["cutout"]
     images = [found[f"image_{number}"] for number in range(pictures.max() + 1)]
-    textures = np.array([*map(atlas.add, images), WHITE])[pictures]
     cover = opacity * np.where(cutout, np.array([*(image[..., 3].mean() / 255 for image in images), 1])[pictures], 1)
+    materials, finishes = as_materials([material()] * len(pictures)), np.zeros(len(pictures), FINISH)
+    materials["texture"] = np.array([*map(atlas.add, images), WHITE])[pictures]
+    materials["cutout"], materials["emissive"] = cutout, found["emissive"]
+    finishes["gain"], finishes["gloss"], finishes["roughness"] = found["colour"], found["gloss"], found["roughness"]
+    finishes["opacity"], finishes["occludes"] = opacity, cover >= 0.5
 
-    looks = np.tile(np.array(material(), np.float32), (len(pictures), 1))
-    looks[:, TEXTURE], looks[:, CUTOUT], looks[:, GLOWS] = textures, cutout, glows
-    materials, uv = looks[found["look_of"]], found["uv"]
-    materials[:, MAPPING:TINT] = np.stack([uv[:, 1] - uv[:, 0], uv[:, 2] - uv[:, 0], uv[:, 0]], -1).reshape(-1, 6)
-    finishes = np.column_stack([colours, gloss, roughness, opacity, cover >= 0.5]).astype(np.float32)[found["look_of"]]
-    finishes[:, :3] *= found["colours"]
-    stage = Stage(atlas, triangle_faces(found["corners"]), materials, finishes, sky=found["sky"])
-    return Venue(stage, str(found["light"]), found["intricate"].tolist(), [Path(name) for name in found["files"]])
+    materials, finishes, uv = materials[found["material_of"]], finishes[found["material_of"]], found["uv"]
+    materials["mapping"] = np.stack([uv[:, 1] - uv[:, 0], uv[:, 2] - uv[:, 0], uv[:, 0]], -1).reshape(-1, 6)
+    finishes["gain"] *= found["colours"]
+    scene = PbrScene(atlas, triangle_faces(found["corners"]), materials, finishes, sky=found["sky"])
+    return Venue(scene, str(found["light"]), found["needs_tracing"].tolist(), [Path(name) for name in found["files"]])

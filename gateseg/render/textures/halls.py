@@ -13,7 +13,7 @@ WORDS = ("DRONE", "RACING", "FPV", "LEAGUE", "AERO", "ROBOTICS", "ROTOR", "OPEN"
 
 
 def _grain(rng: Random, side: int, repeats: int) -> np.ndarray:
-    """Return noise that tiles, about 0 and mostly within 1 of it."""
+    """Return tileable noise with a mean of 0, mostly from -1 to 1."""
     cell = cv2.resize(patterns.clouds(rng), (side // repeats,) * 2, interpolation=cv2.INTER_CUBIC)
     return (np.tile(cell, (repeats, repeats)).astype(np.float32) - 128) / 110
 
@@ -33,8 +33,8 @@ def floor(rng: Random, size: tuple[float, float], colour: Colour, slab: float) -
         cv2.rectangle(image, pixel(corner), pixel(corner + slab), to_ink(scaled(colour, rng.uniform(0.94, 1.06))), -1)
         cv2.rectangle(image, pixel(corner), pixel(corner + slab), to_ink(scaled(colour, 0.7)), 1)
     for _ in range(rng.randint(0, 4)):
-        corner, paint = anywhere(), rng.choice([scaled(vivid_colour(rng), 0.55), scaled(colour, 0.6)])
-        cv2.rectangle(image, pixel(corner), pixel(corner + anywhere() / 4), to_ink(paint), -1)
+        corner, zone = anywhere(), rng.choice([scaled(vivid_colour(rng), 0.55), scaled(colour, 0.6)])
+        cv2.rectangle(image, pixel(corner), pixel(corner + anywhere() / 4), to_ink(zone), -1)
     for _ in range(rng.randint(3, 9)):
         ink = to_ink(rng.choice([(0.9, 0.9, 0.88), (0.85, 0.72, 0.15), (0.1, 0.1, 0.1), vivid_colour(rng)]))
         if rng.random() < 0.8:

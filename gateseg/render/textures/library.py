@@ -31,13 +31,13 @@ class TextureLibrary:
         self._pictures: dict[Path, tuple[int, patterns.Colour]] = {}
 
     def picture(self, path: Path) -> tuple[int, patterns.Colour]:
-        """Return a picture file's texture and its typical colour."""
+        """Return a picture file's texture and its median colour."""
         if path not in self._pictures:
             self.keep(load_image(path), path)
         return self._pictures[path]
 
     def colour_of(self, rng: Random, gate: Gate) -> patterns.Colour:
-        """Return one of a gate's colours."""
+        """Return a gate's colour, or that of a random texel of its picture."""
         if not gate.front:
             return gate.rgb
         face = self.atlas.image(self.picture(gate.front)[0])

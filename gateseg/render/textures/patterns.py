@@ -1,4 +1,4 @@
-"""Procedural textures: surfaces, prints, lattices, and stand-ins for photographs."""
+"""Procedural textures: surfaces, prints, lattices, and substitutes for photographs."""
 
 import colorsys
 import inspect
@@ -18,12 +18,12 @@ scaled: Callable[[Colour, float], Colour] = inspect.unwrap(pose.scaled)
 
 
 def log_uniform(rng: Random, low: float, high: float) -> float:
-    """Draw a scale: doubling is as likely anywhere in the range."""
+    """Draw a number whose logarithm is uniform."""
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def vivid_colour(rng: Random) -> Colour:
-    """Return a colour chosen to be seen. Warm ones are the most common, as they are among gates."""
+    """Return a bright, saturated colour. Warm ones are the most common, as they are among gates."""
     hue = rng.random() if rng.random() < 0.7 else rng.uniform(0, 0.16)
     return colorsys.hsv_to_rgb(hue, rng.uniform(0.6, 1), rng.uniform(0.55, 1))
 
@@ -145,7 +145,7 @@ def banner(rng: Random) -> np.ndarray:
 
 
 def dead_leaves(rng: Random, side: int = 256) -> np.ndarray:
-    """Return overlapping shapes of every size, RGB, whose statistics are close to a photograph's."""
+    """Return a dead-leaves image, RGB: overlapping shapes of every size, with a photograph's statistics."""
     palette = [random_colour(rng) for _ in range(rng.randint(2, 6))]
     image = np.full((side, side, 3), to_ink(palette[0]), np.uint8)
     for _ in range(rng.randint(20, 250)):

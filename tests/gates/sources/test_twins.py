@@ -27,15 +27,15 @@ def test_a_dead_worker_loses_only_the_shard_in_progress(cli, tmp_path, monkeypat
     save_image(tmp_path / "face.png", np.full((64, 64, 3), (255, 0, 255), np.uint8))
     gate = "{opening: 1.5, border: 0.4, depth: 0.05, front: face.png, back: face.png}"
     recipe, out = write_recipe(tmp_path, "{count: 12, samples: 2}", gate), tmp_path / "data"
-    bake_stage, bakes = twins.bake_stage, []
+    bake_lighting, bakes = twins.bake_lighting, []
 
     def die_in_the_second_scene(blender, *arguments):
         bakes.append(blender)
         if len(bakes) == 2:
             blender.process.kill()
-        return bake_stage(blender, *arguments)
+        return bake_lighting(blender, *arguments)
 
-    monkeypatch.setattr(twins, "bake_stage", die_in_the_second_scene)
+    monkeypatch.setattr(twins, "bake_lighting", die_in_the_second_scene)
     stopped = cli("data", "generate", recipe, "--out", out, "--workers", 1)
     assert stopped.code == 2
     assert "Blender stopped (exit code -9)" in stopped.err

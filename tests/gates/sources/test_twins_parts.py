@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from gateseg.core.errors import InputError
-from gateseg.gates.scenes.flight_lines import Flying, racing_shot
+from gateseg.gates.scenes.flight_lines import FlightRanges, racing_shot
 from gateseg.gates.scenes.gate_looks import add_gate
-from gateseg.gates.scenes.twin import Twin, stand_gates
+from gateseg.gates.scenes.twin import Twin, place_gates
 from gateseg.gates.scenes.twin_halls import build_hall
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.edges import project_gates
@@ -19,23 +19,23 @@ from gateseg.render.baked.lightmaps import bake
 from gateseg.render.baked.tracer import BakedRenderer
 from gateseg.render.blender.triangles import triangle_faces, triangulate
 from gateseg.render.bvh import FAR, build_bvh, free_distances
-from gateseg.render.pbr_scene import HIDES, Stage
+from gateseg.render.pbr_scene import PbrScene
 from gateseg.render.scene import Scene, material
 from gateseg.render.textures.atlas import Atlas
 from gateseg.render.textures.library import TextureLibrary
 
 CAMERA = Camera.load("fpv").resized((160, 90))
-FLYING = Flying(True, (3, 16), (0.003, 0.016), (0.005, 0.025))
+RANGES = FlightRanges(True, (3, 16), (0.003, 0.016), (0.005, 0.025))
 
 
 @pytest.fixture(scope="module")
 def hangar():
     rng, twin = Random(0), Twin.load("hangar")
-    library, gates = TextureLibrary(rng), stand_gates(rng, twin, [Gate.load("square")])
+    library, gates = TextureLibrary(rng), place_gates(rng, twin, [Gate.load("square")])
     scene = Scene(library.atlas)
     for gate in gates:
         add_gate(rng, scene, library, gate)
-    return build_hall(rng, library, twin.hall, gates) + Stage.of(scene)
+    return build_hall(rng, library, twin.hall, gates) + PbrScene.from_scene(scene)
 
 
 def test_the_hierarchy_finds_the_nearest_of_many_triangles():
@@ -54,21 +54,21 @@ def test_the_hierarchy_finds_the_nearest_of_many_triangles():
 
 @pytest.mark.parametrize(("name", "area"), [("square", 2.1**2 - 1.5**2), ("ring", np.pi * (1 - 0.75**2))])
 def test_triangles_cover_a_gates_face_and_not_its_opening(name, area):
-    corners, _, _ = triangulate(np.array([Gate.load(name).panel(0)]))
+    corners, _, _ = triangulate(np.array(Gate.load(name).panel(0)))
     sides = corners[:, 1:] - corners[:, :1]
     assert np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1).sum() / 2 == pytest.approx(area, rel=1e-3)
 
 
 def test_labels_from_nearby_faces_equal_labels_from_all(hangar):
-    rng, everything = Random(1), hangar.bvh.planes[hangar.finishes[:, HIDES] > 0]
+    rng, everything = Random(1), hangar.bvh.planes[hangar.finishes["occludes"] > 0]
     for _ in range(20):
-        shot = racing_shot(rng, hangar, CAMERA, FLYING)
+        shot = racing_shot(rng, hangar, CAMERA, RANGES)
         np.testing.assert_array_equal(hangar.labels(shot).edges, project_gates(hangar.gates, everything, shot).edges)
 
 
 def test_flights_look_where_they_go_and_mostly_see_gates(hangar):
     rng = Random(2)
-    shots = [racing_shot(rng, hangar, CAMERA, FLYING) for _ in range(100)]
+    shots = [racing_shot(rng, hangar, CAMERA, RANGES) for _ in range(100)]
     speeds = np.array([np.linalg.norm(shot.velocity) for shot in shots])
     ahead = np.array([shot.velocity @ shot.pose.rotation[:, 2] for shot in shots]) / speeds
     assert min(shot.pose.position[2] for shot in shots) > 0.1
@@ -78,15 +78,15 @@ def test_flights_look_where_they_go_and_mostly_see_gates(hangar):
 
 
 def test_a_track_with_no_room_is_refused():
-    gates = stand_gates(Random(0), Twin.load("mocap-lab"), [])
+    gates = place_gates(Random(0), Twin.load("mocap-lab"), [])
     scene = Scene(Atlas(), gates=gates)
     scene.add([face((-50, -50, z), (100, 0, 0), (0, 100, 0)) for z in np.arange(-5, 8, 0.1)], material())
     with pytest.raises(InputError, match="no room to fly"):
-        racing_shot(Random(0), Stage.of(scene), CAMERA, FLYING)
+        racing_shot(Random(0), PbrScene.from_scene(scene), CAMERA, RANGES)
 
 
 def test_large_gates_rise_clear_of_the_floor_and_of_each_other():
-    gates = stand_gates(Random(0), Twin.load("hangar"), [Gate(opening=2.4, border=0.4, depth=0.2)])
+    gates = place_gates(Random(0), Twin.load("hangar"), [Gate(opening=2.4, border=0.4, depth=0.2)])
     upper, lower = gates[3], gates[4]
     assert lower.pose.position[2] == pytest.approx(1.62)
     assert upper.pose.position == pytest.approx(lower.pose.position + np.array([0, 0, 3.22]))
@@ -96,14 +96,14 @@ def test_large_gates_rise_clear_of_the_floor_and_of_each_other():
 def test_baked_light_is_read_back_on_the_right_side_and_place():
     scene = Scene(Atlas())
     scene.add([face((-4, -4, 0), (8, 0, 0), (0, 8, 0))], material(tint=(0.5, 0.5, 0.5)))  # an albedo of 0.214
-    stage, camera = Stage.of(scene), Camera("pinhole", 32, 32, 16, 16, 15.5, 15.5)
+    pbr, camera = PbrScene.from_scene(scene), Camera("pinhole", 32, 32, 16, 16, 15.5, 15.5)
     above = Shot(camera, Pose(np.array([0, 0, 2.0]), np.diag([1.0, -1, -1])))
     below = Shot(camera, Pose(np.array([0, 0, -2.0])))
 
     def measure(points, normals):
         return np.column_stack([5 + points[:, 0], 5 + points[:, 1], 2 + normals[:, 2]])
 
-    renderer = BakedRenderer(stage, bake(stage, BakedRenderer(stage).survey([above, below]), 4000, measure))
+    renderer = BakedRenderer(pbr, bake(pbr, BakedRenderer(pbr).coverage([above, below]), 4000, measure))
     assert renderer.draw(above)[7:9, 23:25].mean((0, 1)) == pytest.approx(0.214 * np.array([6, 6, 3]), rel=0.01)
     assert renderer.draw(below)[7:9, 23:25].mean((0, 1)) == pytest.approx(0.214 * np.array([6, 4, 1]), rel=0.01)
 
@@ -112,7 +112,7 @@ def test_a_glossy_floor_reflects_by_fresnels_law():
     floor, walls = Scene(Atlas()), Scene(Atlas())
     floor.add([face((-20, -20, 0), (40, 0, 0), (0, 40, 0))], material(tint=(0, 0, 0)))
     walls.add(box((-20, -20, -1), (20, 20, 20)), material(glows=True))
-    renderer = BakedRenderer(Stage.of(floor, gloss=1, roughness=0.1) + Stage.of(walls))
+    renderer = BakedRenderer(PbrScene.from_scene(floor, gloss=1, roughness=0.1) + PbrScene.from_scene(walls))
     for dip in 0.2, 1.5:
         pose = Pose(np.array([0, 0, 1.0]), rotation(pitch=dip) @ CAMERA_IN_BODY)
         radiance = renderer.draw(Shot(Camera("pinhole", 16, 16, 2000, 2000, 7.5, 7.5), pose))

@@ -11,7 +11,7 @@ import pytest
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
 from gateseg.data.sources import Context
-from gateseg.gates.scenes.twin import Twin, bake_stage, set_stage
+from gateseg.gates.scenes.twin import Twin, bake_lighting, build_twin_scene
 from gateseg.gates.sources.twins import Twins
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot
@@ -19,7 +19,7 @@ from gateseg.render.blender.client import start_blender
 from gateseg.render.blender.environment import blender_python
 from gateseg.render.blender.triangles import triangulate
 from gateseg.render.blender.venues import Model, load_venue
-from gateseg.render.film import develop, meter
+from gateseg.render.film import auto_exposure, camera_response
 from gateseg.render.textures.atlas import Atlas
 from gateseg.render.textures.library import TextureLibrary
 
@@ -76,13 +76,13 @@ def rooms(tmp_path_factory):
 def test_a_venue_hides_labels_and_is_drawn_as_cycles_draws_it(rooms, model):
     rng, twin = Random(1), validate(Twin, {"track": TRACK, "model": model}, "twin", rooms)
     with start_blender() as blender:
-        stage = set_stage(rng, blender, TextureLibrary(rng, [np.zeros((4, 4, 3), np.uint8)]), twin, [])
-        baked, traced = bake_stage(blender, stage, [SHOT], 16).draw(SHOT), blender.trace(SHOT, 32)
-    labels, gain = stage.labels(SHOT), meter(traced)
+        scene = build_twin_scene(rng, blender, TextureLibrary(rng, [np.zeros((4, 4, 3), np.uint8)]), twin, [])
+        baked, traced = bake_lighting(blender, scene, [SHOT], 16).draw(SHOT), blender.trace(SHOT, 32)
+    labels, gain = scene.labels(SHOT), auto_exposure(traced)
     assert labels.visible.tolist() == [[False, True, True, False]]
     assert np.nanmin(labels.edges[:, 0]) == pytest.approx(31.5, abs=0.1)
-    assert develop(traced, gain).std() > 15
-    assert cv2.PSNR(develop(baked, gain), develop(traced, gain)) > 30
+    assert camera_response(traced, gain).std() > 15
+    assert cv2.PSNR(camera_response(baked, gain), camera_response(traced, gain)) > 30
     assert not (rooms / "ran").exists()
 
 
@@ -90,7 +90,7 @@ def test_a_model_is_scaled_then_turned_then_moved(rooms):
     model = Model(file=rooms / "room.glb", scale=0.5, yaw_deg=90, offset=(10, 0, -1))
     with start_blender() as blender:
         venue = load_venue(blender, model, Atlas())
-    corners = triangulate(venue.stage.faces)[0].reshape(-1, 3)
+    corners = triangulate(venue.scene.faces)[0].reshape(-1, 3)
     assert [*corners.min(0), *corners.max(0)] == pytest.approx([7, -4, -1, 13, 4, 1.5], abs=1e-3)
     assert venue.light == "scan"
 
