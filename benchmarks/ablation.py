@@ -19,8 +19,8 @@ from gateseg.data.recipe import Recipe, Training
 from gateseg.deploy.onnx_export import export_onnx
 from gateseg.gates.scenes import gate_looks, halls
 from gateseg.gates.scoring.evaluate import evaluate_path
+from gateseg.gates.training import objective
 from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
-from gateseg.training import loading
 from gateseg.training.fit import FitSettings, fit
 
 COMPOSITES = 2000  # of each run
@@ -64,9 +64,9 @@ def without_lighting(recipe: Recipe) -> list[Any]:
 
 def without_video_chain(recipe: Recipe) -> list[Any]:
     """Pictures as they were rendered, but for the crop."""
-    chain = loading.video_chain()
+    chain = objective.video_chain()
     chain.transforms = []
-    return [patch.object(loading, "video_chain", lambda: chain)]
+    return [patch.object(objective, "video_chain", lambda: chain)]
 
 
 def added(kind: str, count: int, **keys: Any) -> list[str]:
