@@ -81,10 +81,9 @@ class Gate(Settings):
 
     def on_face(self, points: np.ndarray, back: bool) -> np.ndarray:
         """Put points of `outline_from(back)`, (N, 2), on that face: (N, 3), in the gate's axes."""
-        (y, z), side = points.T, -1 if back else 1
-        return (
-            np.column_stack([np.full(len(y), -side * self.depth), side * y * self.opening[0], z * self.opening[1]]) / 2
-        )
+        side, placed = -1 if back else 1, np.empty((len(points), 3))
+        placed[:, 0], placed[:, 1:] = -side * self.depth / 2, points * (side * self.opening[0] / 2, self.opening[1] / 2)
+        return placed
 
     def rim(self, back: bool = False) -> np.ndarray:
         """Return the opening's edge on one face, (N, 3), clockwise as seen from that side."""

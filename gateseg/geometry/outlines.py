@@ -4,7 +4,7 @@ A gate stretches its shape's outline to its opening and puts its border around t
 the policy's mask, collision and passing all follow from the result. Lengths are in metres, and (y, z) is left and up.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -152,6 +152,7 @@ class _Ellipse(_Rectangle):
         return 0.0 if y else self.bounds(opening, border)[3]
 
 
+@cache
 def _circle(count: int, first_angle: float) -> np.ndarray:
     angles = first_angle + np.arange(count) * (2 * np.pi / count)
     return np.column_stack([np.cos(angles), np.sin(angles)])

@@ -32,6 +32,8 @@ def _printed(rng: Random, texture: int, mirrored: bool = False) -> Material:
 
 def across_panel(gate: Gate, look: Material) -> list[Material]:
     """Return a material for each face of `gate.panel`, so that together they show one texture over the whole frame."""
+    if gate.outline.face_kind != TRIANGLE:  # one face, whose (u, v) already span the frame
+        return [look]
     mappings = np.reshape(look[MAPPING:TINT], (2, 3)) @ gate.panel_mappings()
     return [(*look[:MAPPING], *mapping, *look[TINT:]) for mapping in mappings.reshape(-1, 6).tolist()]
 
@@ -82,7 +84,10 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
     else:
         back = front
 
-    faces, looks = gate.frame_faces(), across_panel(gate, front) + across_panel(gate, back)
+    faces, looks = (
+        gate.panel(-gate.depth / 2) + gate.panel(gate.depth / 2),
+        across_panel(gate, front) + across_panel(gate, back),
+    )
     styles = ["same"]
     if gate.frame == "panel":
         can_be_truss = gate.outline.face_kind == RECTANGLE and gate.depth > 0.04 * gate.opening[0]
@@ -90,6 +95,7 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
     style = rng.choice(styles)
     for inner in True, False:
         walls = gate.walls(inner)
+        faces += walls
         looks += _walls(rng, library, gate, walls, colour, style if inner or style == "truss" else "same")
     stand = gate.stand(placed.stand_height)
     faces += stand

@@ -22,9 +22,7 @@ from gateseg.geometry.pose import (
     along,
     dot,
     minus,
-    norm,
     rotation,
-    scaled,
     to_local,
 )
 from gateseg.geometry.pose import vector_at as at
@@ -40,8 +38,6 @@ PART = np.dtype(
     [
         ("first", "i8"),  # its faces are the gate's `planes[first:end]`
         ("end", "i8"),
-        ("centre", "f8", 3),  # of its bounding sphere, in the world
-        ("radius", "f8"),
         ("low", "f8", 3),  # its bounding box, in the gate's axes
         ("high", "f8", 3),
         ("gap_low", "f8", 2),  # a range of (y, z) that is free of faces: in the opening, or between the legs
@@ -54,6 +50,7 @@ GATE = np.dtype(
         ("centre", "f8", 3),
         ("axes", "f8", 9),
         ("half_depth", "f8"),
+        ("half_extent", "f8"),  # along x, of the frame and the stand together
         ("rim_radius", "f8"),  # of the sphere about the centre that holds the rims
         ("frame_radius", "f8"),  # of the one that holds the frame
         ("radius", "f8"),  # of the one that holds the frame and the stand
@@ -104,26 +101,26 @@ def _pack_gate(entry: Any, placed: PlacedGate) -> None:
         entry["vertex_bits"][side] = (1 << np.flatnonzero(is_vertex)).sum()
     planes, (frame, stand) = to_planes(placed.faces()), entry["parts"]
     entry["planes"][: len(planes)] = planes
-    corners = _pack_part(frame, gate.frame_faces(), 0, pose)
+    corners = _pack_part(frame, gate.frame_faces(), 0)
     half_gap = np.abs(gate.outline.corners).min() * np.array(gate.opening) / 2 - BOX_MARGIN
     frame["gap_low"], frame["gap_high"] = -half_gap, half_gap
     if faces := gate.stand(placed.stand_height):
-        legs = _pack_part(stand, faces, frame["end"], pose)
+        legs = _pack_part(stand, faces, frame["end"])
         right, left = legs[..., 1].min(1), legs[..., 1].max(1)  # of each face. One that spans y = 0 leaves no gap
         stand["gap_low"] = left[right < 0].max() + BOX_MARGIN, -math.inf
         stand["gap_high"] = right[left > 0].min() - BOX_MARGIN, math.inf
         corners = np.concatenate([corners, legs])
+    entry["half_extent"] = entry["parts"]["high"][:, 0].max()
     entry["radius"] = np.linalg.norm(corners, axis=-1).max()
 
 
-def _pack_part(part: Any, faces: list[Face], first: int, pose: Pose) -> np.ndarray:
+def _pack_part(part: Any, faces: list[Face], first: int) -> np.ndarray:
     """Fill in a `PART` record but for its gap, from faces in the gate's axes. Return their corners, (N, 4, 3)."""
     rows = as_faces(faces).astype(float)
     origin, u, v = rows[:, ORIGIN:U], rows[:, U:V], rows[:, V:OUTLINE]
     corners = np.stack([origin, origin + u, origin + v, origin + u + v], 1)
     low, high = corners.min((0, 1)) - BOX_MARGIN, corners.max((0, 1)) + BOX_MARGIN
     part["first"], part["end"], part["low"], part["high"] = first, first + len(faces), low, high
-    part["centre"], part["radius"] = pose.apply((low + high) / 2), np.linalg.norm(high - low) / 2
     return corners
 
 
@@ -187,13 +184,19 @@ def _in_cone(centre: Vector, radius: float, axis: Vector, cos: float, sin: float
 
 
 @inlined
-def _may_hit(part: Any, start: Vector, ray: Vector) -> bool:
-    """Tell whether a ray's segment, in a gate's axes, may cross a part's bounding box outside its gap."""
-    inverse = 1 / (ray[0] + 1e-30)
-    a, b = (part.low[0] - start[0]) * inverse, (part.high[0] - start[0]) * inverse
-    enter, leave = max(min(a, b), 0.0), min(max(a, b), 1.0)
-    (_, y0, z0), (_, y1, z1) = along(start, ray, enter), along(start, ray, leave)
-    y0, y1, z0, z1 = min(y0, y1), max(y0, y1), min(z0, z1), max(z0, z1)
+def _may_hit(part: Any, start: Vector, ray: Vector, spread: float) -> bool:
+    """Tell whether a segment from `start` to within `spread` of `start + ray` may meet a part, in its gate's axes."""
+    # The shares of its length between which it can be in the box's range of x, which is symmetric about 0
+    away, closing = abs(start[0]), -ray[0] if start[0] > 0 else ray[0]
+    enter = max(away - part.high[0], 0.0) / max(closing + spread, 1e-30)
+    leave = min((away + part.high[0]) / max(closing - spread, 1e-30), 1.0)
+    (_, y0, z0), (_, y1, z1), r0, r1 = (
+        along(start, ray, enter),
+        along(start, ray, leave),
+        spread * enter,
+        spread * leave,
+    )
+    y0, y1, z0, z1 = min(y0 - r0, y1 - r1), max(y0 + r0, y1 + r1), min(z0 - r0, z1 - r1), max(z0 + r0, z1 + r1)
     in_box = (enter <= leave) & (y1 > part.low[1]) & (y0 < part.high[1]) & (z1 > part.low[2]) & (z0 < part.high[2])
     in_gap = (y0 > part.gap_low[0]) & (y1 < part.gap_high[0]) & (z0 > part.gap_low[1]) & (z1 < part.gap_high[1])
     return in_box & (not in_gap)
@@ -204,28 +207,24 @@ def _occluded_segments(gates: np.ndarray, sightings: np.ndarray, g: int, face: i
     """Return a bit for each segment of a gate's rim, by its end's number: whether labels count its middle as hidden."""
     gate, origin, hidden = gates[g], minus(eye, at(sightings[g].shift, 0)), 0
     offset = minus(at(gate.centre, 0), origin)
-    distance = norm(offset)
-    # The cone from the eye that holds the rim. From inside the rim's sphere, that is every direction.
-    axis, sin = scaled(offset, 1 / max(distance, 1e-9)), gate.rim_radius / distance
-    cos, sin = (math.sqrt(1 - sin**2), sin) if sin < 1 else (-1.0, 0.0)
     # A gate hides its own near rim only from between its two faces.
     hides_itself = abs(dot(offset, at(gate.axes, 0))) < gate.half_depth
     for h in range(len(gates)):
         if not sightings[h].in_view or (h == g and not hides_itself):
             continue
         other, start = gates[h], minus(eye, at(sightings[h].shift, 0))
+        axes = at(other.axes, 0), at(other.axes, 3), at(other.axes, 6)
+        local_start, local_offset = to_local(axes, minus(start, at(other.centre, 0))), to_local(axes, offset)
+        closing = -local_offset[0] if local_start[0] > 0 else local_offset[0]
+        if abs(local_start[0]) - other.half_extent > closing + gate.rim_radius:
+            continue  # the whole rim is on the eye's side of it
         for p in range(len(other.parts)):
             part = other.parts[p]
-            centre = minus(at(part.centre, 0), start)
-            if part.first == part.end or dot(centre, axis) - part.radius > distance + gate.rim_radius:
+            if part.first == part.end or not _may_hit(part, local_start, local_offset, gate.rim_radius):
                 continue
-            if not _in_cone(centre, part.radius, axis, cos, sin):
-                continue
-            axes = at(other.axes, 0), at(other.axes, 3), at(other.axes, 6)
-            local_start = to_local(axes, minus(start, at(other.centre, 0)))
             for k in range(1, SEGMENTS + 1):
                 end = _rim_point(gate, face, k)
                 ray = minus(along(end, minus(_rim_point(gate, face, k - 1), end), 0.5), origin)
-                if _may_hit(part, local_start, to_local(axes, ray)) and not hidden >> k & 1:
+                if _may_hit(part, local_start, to_local(axes, ray), 0.0) and not hidden >> k & 1:
                     hidden |= int(is_occluded(other.planes, part.first, part.end, start, ray)) << k
     return hidden
