@@ -16,7 +16,7 @@ import onnx
 from gateseg.flight.failsafe import Limits
 from gateseg.racing.policy_file import Policy
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/runtime/flight"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/flight"))
 from drill import CAUSES, Drill
 from standins import CONTROLLERS
 

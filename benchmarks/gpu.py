@@ -30,7 +30,7 @@ from gateseg.deploy.onnx_file import TOLERANCES
 from gateseg.gates.training.losses import edge_loss
 from gateseg.gates.training.networks import build_network
 from gateseg.inference.engine_file import EXTRAS
-from gateseg.inference.model_info import ModelInfo
+from gateseg.inference.model_info import OUTPUT, ModelInfo
 from gateseg.inference.tensorrt_backend import TensorRtBackend
 from gateseg.training.networks import OUTPUT_STRIDE
 from gateseg.training.optim import make_optimizer
@@ -44,8 +44,8 @@ def milliseconds(seconds) -> dict[str, float]:
     return {f"p{rank}_ms": round(float(np.percentile(seconds, rank)) * 1e3, 3) for rank in (50, 99)}
 
 
-class Trial:
-    """One network with stand-in weights, which take as long as trained ones, and its fp32 masks from the CPU."""
+class Benchmark:
+    """One network with random weights, which take as long as trained ones, and its fp32 masks from the CPU."""
 
     def __init__(self, name: str, size: tuple[int, int], smoke: bool) -> None:
         torch.manual_seed(0)
@@ -54,7 +54,7 @@ class Trial:
         self.network = randomise_attention(build_network(name, size)).eval()
         self.frames = torch.randint(0, 256, (2, 1, size[1], size[0], 3), dtype=torch.uint8)
         with torch.no_grad():
-            self.expected = torch.stack([Deployed(self.network)(frame) for frame in self.frames])
+            self.expected = torch.stack([Deployed(self.network)(frame)[OUTPUT] for frame in self.frames])
 
     def wait(self) -> float:
         """Return the time once the device has finished."""
@@ -76,7 +76,7 @@ class Trial:
     def measure(self, model: Callable, as_graph: bool = False) -> dict:
         """Check and time a model whose input is on the device already."""
         image = self.frames[0].to(self.device, copy=True)
-        run = graphed(model, image) if as_graph else lambda: model(image)
+        run = graphed(model, image) if as_graph else lambda: model(image)[OUTPUT]
         masks = []
         for frame in self.frames:  # two, so that a graph that replays a stale input is caught
             image.copy_(frame)
@@ -164,7 +164,7 @@ class Timed(lightning.LightningModule):
 
     def training_step(self, batch, index):
         image, target = batch
-        loss = edge_loss(self.network(image), target, torch.ones_like(target))
+        loss = edge_loss(self.network(image)[OUTPUT], target, torch.ones_like(target))
         self.losses.append(loss.detach())
         return loss
 
@@ -181,7 +181,7 @@ def graphed(model: Callable, image: torch.Tensor) -> Callable[[], torch.Tensor]:
             model(image)
     torch.cuda.current_stream().wait_stream(stream)
     with torch.cuda.graph(graph):
-        mask = model(image)
+        mask = model(image)[OUTPUT]
 
     def replay() -> torch.Tensor:
         graph.replay()
@@ -207,12 +207,12 @@ def main() -> None:
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     torch.backends.cudnn.allow_tf32 = False  # so that the fp32 row is fp32
 
-    trial, rows = Trial(name, size, args.smoke), {}
+    bench, rows = Benchmark(name, size, args.smoke), {}
     device = "CPU" if args.smoke else torch.cuda.get_device_name()
     report = sys.stderr if args.json else sys.stdout
     print(f"{name} at {size[0]}x{size[1]} on {device}, torch {torch.__version__}; target {TARGET_MS} ms", file=report)
     # Compiling comes last, since it is the slowest: a run that is cut short has printed the rest.
-    for row in trial.eager_fp32, trial.eager_fp16, trial.training, trial.tensorrt_fp16, trial.compiled_fp16_graph:
+    for row in bench.eager_fp32, bench.eager_fp16, bench.training, bench.tensorrt_fp16, bench.compiled_fp16_graph:
         try:
             rows[row.__name__] = row()
         except Exception as error:  # time on a GPU is scarce, so one failure must not cost the other rows

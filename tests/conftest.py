@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,6 +9,8 @@ from hypothesis import settings
 
 from gateseg.cli.main import main
 
+sys.path.insert(0, str(Path(__file__).parent / "helpers"))
+pytest.register_assert_rewrite("output_checks")
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -52,18 +55,6 @@ def built(tmp_path_factory):
     return SimpleNamespace(recipe=recipe, out=out, result=result, **files)
 
 
-def save_graph(path, graph, metadata):
-    """Write an ONNX graph as a model with our metadata, and return the path."""
-    import onnx
-
-    from gateseg.inference.model_info import METADATA_KEY
-
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=10)
-    onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
-    onnx.save(model, path)
-    return path
-
-
 @pytest.fixture(scope="session")
 def write_policy():
     """Return a function that writes a small untrained pixel policy with memory. Keywords replace fields of its race."""
@@ -71,6 +62,7 @@ def write_policy():
 
     import numpy as np
     from onnx import TensorProto, helper, numpy_helper
+    from onnx_files import save_graph
 
     from gateseg.geometry.camera import Camera
     from gateseg.geometry.tracks import Track
@@ -119,60 +111,3 @@ def write_policy():
 def policy_file(write_policy, tmp_path_factory):
     """That policy, for `figure8`, `kingfisher` and `fpv`."""
     return write_policy(tmp_path_factory.mktemp("policy") / "policy.onnx")
-
-
-@pytest.fixture(scope="session")
-def write_hallway():
-    """Return a function that writes a hallway model whose maps are the image's red, green, blue and red again.
-
-    Its camera is a 4:3 pinhole, 90 degrees across. Keywords replace fields of its metadata.
-    """
-    import numpy as np
-    from onnx import TensorProto, helper, numpy_helper
-
-    from gateseg.inference.model_info import INPUT, OUTPUT, ModelInfo
-
-    camera = {"model": "pinhole", "width": 640, "height": 480, "fx": 320, "fy": 320, "cx": 319.5, "cy": 239.5}
-
-    def write(path, gain=1.0, **changes):
-        mix = np.eye(3, dtype=np.float32)[[0, 1, 2, 0], :, None, None] * np.float32(gain / 255)
-        nodes = [
-            helper.make_node("Cast", [INPUT], ["floats"], to=TensorProto.FLOAT),
-            helper.make_node("Transpose", ["floats"], ["planes"], perm=[0, 3, 1, 2]),
-            helper.make_node("Conv", ["planes", "mix"], ["maps"]),
-            helper.make_node("Resize", ["maps", "", "", "shape"], [OUTPUT], mode="linear"),
-        ]
-        graph = helper.make_graph(
-            nodes,
-            "hallway",
-            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, 96, 128, 3])],
-            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [1, 4, 41, 41])],
-            [numpy_helper.from_array(mix, "mix"), numpy_helper.from_array(np.array([1, 4, 41, 41]), "shape")],
-        )
-        info = ModelInfo("colours", 128, 96, "fp32", **{"task": "hallway", "camera": camera} | changes)
-        return save_graph(path, graph, info.to_json())
-
-    return write
-
-
-@pytest.fixture(scope="session")
-def colour_model(write_hallway, tmp_path_factory):
-    """That model."""
-    return write_hallway(tmp_path_factory.mktemp("hallway") / "colours.onnx")
-
-
-@pytest.fixture
-def greedy(monkeypatch):
-    """Make steering take the best bin, and list the goal and the distance that each choice is given."""
-    from gateseg.hallway.steering import Steering
-
-    asked = []
-
-    def choose(steering, maps, goal, metres):
-        asked.append((goal, metres))
-        return steering.directions.reshape(-1, 3)[maps[0].argmax()]
-
-    monkeypatch.setattr(Steering, "__init__", lambda self, directions: setattr(self, "directions", directions))
-    monkeypatch.setattr(Steering, "reset", lambda self: None)
-    monkeypatch.setattr(Steering, "choose", choose)
-    return asked

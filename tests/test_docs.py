@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 
 from gateseg.cli.main import app
+from gateseg.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -62,6 +63,8 @@ def links(page):
 def test_every_command_line_names_real_commands_and_options(cli):
     train_options = set(re.findall(r"--[\w.-]+", cli("train", "--help-all").out))
     lines = [(page.name, words) for page in PAGES for words in command_lines(page.read_text("utf-8"))]
+    if "hallway" not in TASKS:  # the package can be deleted, and its commands go with it
+        lines = [(name, words) for name, words in lines if words[:2] != ["gateseg", "hallway"]]
     assert len(lines) > 100
     assert [(name, words, wrong) for name, words in lines if (wrong := unknown(words, train_options))] == []
 

@@ -82,7 +82,7 @@ def photo(path: Path, megapixels: int, shared: Path) -> None:
 
 def board(path: Path, frames: int, shared: Path) -> None:
     """Each of 36 views of a checkerboard is held for a while."""
-    from tests.pipeline.test_calibrate import LENS, film
+    from tests.calibration.test_calibrate import LENS, film
 
     group = 12 if frames >= 36 * 12 else 1
     _stretch(path, (view for view in film(LENS, 36) for _ in range(group)), group, frames)

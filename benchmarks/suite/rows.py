@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateseg.tasks import TASKS
+
 LAP = 150  # frames: five seconds at 30 a second
 BUILD_MINUTES, TRAIN_MINUTES = 0.4, 0.1
 PROFILE = (
@@ -77,6 +79,25 @@ _BENCH = "--frames {size} --budget-ms 1000 --json"
 _CORNERS = "--outer '200,100 1000,100 1000,800 200,800' --inner '300,200 900,200 900,700 300,700'"
 _BUILD, _TRAIN = (f"--out {{out}} --minutes {minutes}" for minutes in (BUILD_MINUTES, TRAIN_MINUTES))
 
+_HALLWAY_ROWS = [
+    Row("data generate hallways", "gateseg data generate hallways --count {size} --out {out}", **_VIEWS, keeps="views"),
+    Row("train hallways", f"gateseg train {{views}} {_TRAIN} {PROFILE}", **_VIEWS, note=waiting, slow=True),
+    Row(
+        "hallway train",
+        f"gateseg hallway train --set sources.hallways.count={{size}} --rounds 1 {_BUILD}",
+        **_VIEWS | {"usual": 200_000, "most": None},
+        note=overrun,
+    ),
+    Row(
+        "hallway eval",
+        "gateseg hallway eval --starts 2 --other-starts 0 --steps {size} --json",
+        *(50, 6000, "steps", says("two flights, of {median_distance_m} m")),
+        most=1000,
+    ),
+    Row("predict hallway", "gateseg predict {clip.mp4} --model hallway --out {out}", **_FRAMES, slow=True),
+    Row("bench hallway", f"gateseg bench --model hallway {_BENCH}", **_TIMED, slow=True),
+    Row("Navigator", "call navigator {size} {10 stills}", **_FRAMES, note=says("{ms:.1f} ms a step")),
+]
 ROWS = [
     Row("help", "call help", note=says("the slowest of {commands} is `{slowest}`, {seconds:.2f} s")),
     Row("init", f"gateseg init {{out}} --gate-photo {{photo.jpg}} {_CORNERS}", **_PHOTO),
@@ -140,26 +161,10 @@ ROWS = [
         most=10,
         slow=True,
     ),
-    Row("data generate hallways", "gateseg data generate hallways --count {size} --out {out}", **_VIEWS, keeps="views"),
-    Row("train hallways", f"gateseg train {{views}} {_TRAIN} {PROFILE}", **_VIEWS, note=waiting, slow=True),
-    Row(
-        "hallway train",
-        f"gateseg hallway train --set sources.hallways.count={{size}} --rounds 1 {_BUILD}",
-        **_VIEWS | {"usual": 200_000, "most": None},
-        note=overrun,
-    ),
-    Row(
-        "hallway eval",
-        "gateseg hallway eval --starts 2 --other-starts 0 --steps {size} --json",
-        *(50, 6000, "steps", says("two flights, of {median_distance_m} m")),
-        most=1000,
-    ),
-    Row("predict hallway", "gateseg predict {clip.mp4} --model hallway --out {out}", **_FRAMES, slow=True),
-    Row("bench hallway", f"gateseg bench --model hallway {_BENCH}", **_TIMED, slow=True),
+    *(_HALLWAY_ROWS if "hallway" in TASKS else []),
     Row("Camera", "call camera {size}", 1000, 1280 * 720, "pixels", says("{ns:.0f} ns to unproject and project one")),
     Row("Detector", "call detector {size} {10 stills}", **_FRAMES, note=says("{ms:.1f} ms a frame, with poses")),
     Row("Pilot", "call pilot {size} {10 stills}", **_FRAMES, note=says("{ms:.1f} ms a step")),
-    Row("Navigator", "call navigator {size} {10 stills}", **_FRAMES, note=says("{ms:.1f} ms a step")),
     Row("Race-v0", "call race {size}", 50, 1000, "steps", says("{per_second:,.0f} steps a second")),
     Row("Race-v0 vector", "call races {size}", 16, 512, "drones", says("{per_second:,.0f} steps a second")),
 ]

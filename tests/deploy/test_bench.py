@@ -2,18 +2,19 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from gateseg import Camera, Detector, InputError
+from gateseg import Camera, Detector, InputError, Pilot
 from gateseg.core.files import checksum
 from gateseg.deploy.latency import percentiles
 from gateseg.deploy.parity import find_reference
 from gateseg.inference.engine_file import Engine, Origin
+from gateseg.inference.model import LoadedModel
 from gateseg.racing.pilot import benchmark
 
 
@@ -36,10 +37,12 @@ def test_a_policy_is_timed_too_on_frames_of_its_cameras_shape(cli, write_policy,
 
 
 def test_only_the_default_policy_is_left_out_when_it_does_not_suit(policy_file):
-    detector = Detector(opening=(1, 1))
-    assert isinstance(benchmark(detector.model), Detector)
+    model = LoadedModel()
+    assert isinstance(benchmark(model), Pilot)
+    model.info = replace(model.info, gates=[{"shape": "rectangle", "opening": [1, 1], "measured": True}])
+    assert isinstance(benchmark(model), Detector)
     with pytest.raises(InputError, match="1 x 1 m"):
-        benchmark(detector.model, str(policy_file))
+        benchmark(model, str(policy_file))
 
 
 def test_parity_is_checked_on_frames_with_gates(built, cli):

@@ -24,14 +24,14 @@ def swin(request, tmp_path_factory):
     fast, path = for_speed(network, "fp16"), tmp_path_factory.mktemp("swin") / "swin.onnx"
     path.write_bytes(to_onnx(fast, ModelInfo("swinv2-b", width, height, "fp16")))
     yield SimpleNamespace(
-        network=network, fast=fast, path=path, image=image, mask=Deployed(network)(image)[0, 0].numpy()
+        network=network, fast=fast, path=path, image=image, mask=Deployed(network)(image)["mask"][0, 0].numpy()
     )
     path.unlink()
 
 
 def test_fp16_is_within_a_hundredth_of_fp32(swin):
     with HalfOnCpu():
-        rounded = swin.fast(swin.image)[0, 0].numpy()
+        rounded = swin.fast(swin.image)["mask"][0, 0].numpy()
     exported = open_backend(swin.path).run(swin.image[0].numpy())
     gaps = [np.abs(mask - swin.mask).max() for mask in (rounded, exported)]
     print("largest differences, rounded at each step and in ONNX Runtime:", *gaps)
@@ -41,7 +41,7 @@ def test_fp16_is_within_a_hundredth_of_fp32(swin):
 @pytest.mark.parametrize("part", ["cpb_mlp.2.weight", "logit_scale"])
 def test_that_comparison_would_notice_wrong_attention(swin, part):
     broken = {f"network.{name}": 0 * weight for name, weight in swin.network.named_parameters() if name.endswith(part)}
-    mask = torch.func.functional_call(Deployed(swin.network), broken, swin.image)[0, 0].numpy()
+    mask = torch.func.functional_call(Deployed(swin.network), broken, swin.image)["mask"][0, 0].numpy()
     assert np.abs(mask - swin.mask).max() > 0.05
 
 

@@ -42,13 +42,13 @@ def test_the_compact_checkpoint_becomes_an_fp16_engine(built, cli, tmp_path):
 
 
 @builds
-@pytest.mark.parametrize(("model", "target"), [("general", "rtx3090"), ("general", "rtx5090"), ("hallway", "rtx4090")])
-def test_an_fp32_onnx_file_gives_an_fp16_engine_and_stays_as_it_is(cli, tmp_path, model, target):
-    source = Path(shutil.copy(bundled("model")[model], tmp_path))
+@pytest.mark.parametrize("target", ["rtx3090", "rtx5090"])
+def test_an_fp32_onnx_file_gives_an_fp16_engine_and_stays_as_it_is(cli, tmp_path, target):
+    source = Path(shutil.copy(bundled("model")["general"], tmp_path))
     result = cli("export", source, "--target", target, "--out", tmp_path, "--json").json
     engine = Engine.load(source.with_suffix(".engine"))
     assert result["precision"] == engine.info.precision == "fp16" and 1e-5 < result["difference"] <= 0.01
-    assert checksum(source) == checksum(bundled("model")[model]) == engine.origin.onnx_sha256
+    assert checksum(source) == checksum(bundled("model")["general"]) == engine.origin.onnx_sha256
     assert str(tmp_path).encode() not in source.with_suffix(".engine").read_bytes()
 
 

@@ -13,14 +13,13 @@ from gateseg.geometry.pose import Pose, rotation
 from gateseg.racing.fly import _observer
 from gateseg.io.video.feed import Stillness
 
-pilot, navigator = gateseg.Pilot(policy=sys.argv[1]), gateseg.Navigator(camera="hallway")
+pilot = gateseg.Pilot(policy=sys.argv[1])
 draw, still, modules = _observer(pilot.policy), Stillness(), set(sys.modules)
 with event.install_recorder("numba:compiler_lock") as compiled:  # which loading from the cache takes too
     for index in range(3):
         still(frame := picture(index, (1280, 720)))
         assert pilot.see(frame).max() > 128
         pilot.step(frame)
-        navigator.step(picture(index, (640, 480)), (1, index, 0) if index else None)
     assert draw(Pose(np.array([0.0, 3, 1]), rotation(0.1, 0.1, 0.1))).max() > 128
 print(len(compiled.buffer), *set(sys.modules) - modules)
 """

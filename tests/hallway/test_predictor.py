@@ -78,7 +78,7 @@ def test_what_needs_gates_refuses_a_hallway_model(cli, colour_model, write_hallw
         (("predict", frame, *out, "--model", colour_model, "--opening", "1"), "--opening is for gate models"),
         (("predict", frame, *out, "--model", broken), "not finite"),
         (("predict", frame, "--stream", "--json"), "one of them"),
-        (("eval", tmp_path, "--model", colour_model), "`hallway eval`"),
+        (("eval", tmp_path, "--model", colour_model), "Give a gate detector"),
         (("data", "generate", recipe, *out), "Give a gate detector"),
     ]:
         result = cli(*command)

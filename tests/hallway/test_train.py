@@ -50,7 +50,7 @@ def test_a_finished_run_is_kept_and_a_cut_one_goes_on(trained, cli):
 
 def test_a_mirrored_frame_has_mirrored_maps(trained):
     examples = Examples(Dataset(trained / "round-1/dataset"), (128, 96), (128, 96))
-    examples.chain.transforms = []
+    examples.objective.chain.transforms = []
     plain, drawn = examples[0, None], [examples[0, seed] for seed in range(8)]
     mirrored = [np.array_equal(example["image"], plain["image"][:, ::-1]) for example in drawn]
     assert any(mirrored) and not all(mirrored)
@@ -107,7 +107,7 @@ def test_bad_input_is_named(cli, tmp_path, ramp):
     assert "gateseg build" in cli("hallway", "train", "quickstart", "--out", tmp_path / "a").err
     assert "hallway train" in cli("build", "hallways", "--out", tmp_path / "b").err
     mixed = cli("data", "generate", "hallways", "--set", "sources.composites.count=5", "--out", tmp_path / "c")
-    assert mixed.code == 2 and "a recipe of their own" in mixed.err
+    assert mixed.code == 2 and "a recipe of its own" in mixed.err
 
 
 def test_the_bundled_model_on_real_frames(cli, real_data):

@@ -74,5 +74,5 @@ def test_two_processes_learn_from_different_samples_and_end_with_equal_weights(t
 @pytest.mark.parametrize("name", ["swinv2_tiny_window8_256", "resnet18"])
 def test_every_weight_gets_a_gradient_as_ddp_requires(name):
     network = build_network(name, (64, 64), "random")
-    network(torch.rand(2, 3, 64, 64)).sum().backward()
+    sum(output.sum() for output in network(torch.rand(2, 3, 64, 64)).values()).backward()
     assert not [key for key, weight in network.named_parameters() if weight.requires_grad and weight.grad is None]

@@ -33,15 +33,15 @@ def test_the_fast_form_is_the_same_function(size):
     network, image = tiny(size), frame(size)
     network.encoder.body.layers_0.blocks[0].attn.logit_scale[0] = 6  # past the clamp
     fast = for_speed(network, "fp32")
-    assert (fast(image) - Deployed(network)(image)).abs().max() < 1e-4
+    assert (fast(image)["mask"] - Deployed(network)(image)["mask"]).abs().max() < 1e-4
 
 
 @torch.no_grad()
 def test_stock_fp16_gives_nan_in_padded_windows_and_ours_does_not():
     network, image = tiny((160, 96)), frame((160, 96))
     with HalfOnCpu():
-        assert for_speed(network, "fp16")(image).isfinite().all()
-        assert copy.deepcopy(network).half()(image.permute(0, 3, 1, 2).half() / 255).isnan().any()
+        assert for_speed(network, "fp16")(image)["mask"].isfinite().all()
+        assert copy.deepcopy(network).half()(image.permute(0, 3, 1, 2).half() / 255)["mask"].isnan().any()
 
 
 def test_a_network_that_needs_whole_frames_refuses_a_crop():

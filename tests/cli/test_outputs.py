@@ -6,20 +6,17 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
-import typer
+from output_checks import at_write, check_output_folder, commands_with_out, files_in, plant
 
-from gateseg.cli.main import app
-from gateseg.core.files import write_hooks
 from gateseg.core.outputs import output_folder
 from gateseg.data.store import Dataset
 from gateseg.geometry.camera import Camera
 from gateseg.io.images import save_image
 from gateseg.io.video.files import video_writer
+from gateseg.tasks import all_tasks
 from gateseg.training.checkpoints import read_checkpoint
 
 TINY = "gates: square\nsize: 64\nsources: {composites: {count: 24}}\ntrain: {size: 64, batch_size: 2, epochs: 1}"
@@ -37,21 +34,7 @@ COMMANDS = {
     "data info": "{dataset}",
     "policy train": "--track ellipse --method paper-state --set minutes=null --set steps=1 --set ppo.drones=4",
     "policy eval": "--track ellipse --episodes 1",
-    "hallway train": "--rounds 1 --minutes 0.01 --set sources.hallways.count=16 --set train.batch_size=2",
-    "hallway eval": "--starts 1 --steps 2 --other-starts 0 --workers 1",
 }
-BYSTANDERS = [
-    "notes.txt",
-    "table.arrow",
-    "other-00000.arrow",
-    ".partial-draft",
-    "dataset/notes.txt",
-    "labels/mine.txt",
-    "range/mine.png",
-    "round-0/notes.txt",
-    "round-7-notes/plan.txt",
-    "tensorboard/events.out.tfevents.1.mine",
-]
 
 
 @pytest.fixture(scope="module")
@@ -69,53 +52,15 @@ def inputs(tmp_path_factory):
     return folder
 
 
-def plant(folder, names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f'{{"mine": "{name}"}}')
-
-
-def intact(folder, names):
-    return all((folder / name).read_text() == f'{{"mine": "{name}"}}' for name in names)
-
-
-def files_in(folder):
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
-
-
-@contextmanager
-def at_write(number, action):
-    """Act just before the file with this number takes its place."""
-    written = []
-
-    def hook(path, _):
-        written.append(path)
-        if len(written) == number:
-            action()
-
-    write_hooks.append(hook)
-    try:
-        yield
-    finally:
-        write_hooks.remove(hook)
-
-
-def terminate():
-    signal.raise_signal(signal.SIGTERM)
-
-
 def fill_disk():
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def test_the_table_has_every_command_with_an_output():
-    def names(command, path):
-        for name, child in getattr(command, "commands", {}).items():
-            yield from names(child, [*path, name])
-        if any(parameter.name == "out" for parameter in command.params):
-            yield " ".join(path)
-
-    assert {*names(typer.main.get_command(app), []), "train", "init"} == set(COMMANDS)
+    """A task's own groups of commands are in that task's tests."""
+    groups = {group for task in all_tasks() for group in task.commands}
+    shared = {name for name in commands_with_out() if name.split()[0] not in groups}
+    assert shared | {"train", "init"} == set(COMMANDS)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -135,29 +80,7 @@ def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, 
             *name.split(), *COMMANDS[name].format(inputs=inputs, dataset=inputs / "dataset").split(), *where, *more
         )
 
-    plant(out := tmp_path / "out", BYSTANDERS)
-    with at_write(1, terminate):
-        stopped = run(out)
-    assert stopped.code == 143 and "same command again" in stopped.err
-    assert (again := run(out)).code == 0, again.err
-    results = files_in(out) - set(BYSTANDERS)
-    with at_write(1, terminate):
-        assert run(out, "--overwrite").code == 143
-    assert (again := run(out, "--overwrite")).code == 0, again.err
-    assert results and intact(out, BYSTANDERS)
-
-    # Now a stranger's file has a result's name, or lies in a folder of results.
-    results = {file for file in results if not {"tensorboard", "round-1"} & set(file.split("/"))}
-    folders = {
-        f"{file.split('/')[0]}/mine.png" for file in results if "/" in file and not name.endswith(("build", "train"))
-    }
-    firsts = {(Path(file).parent, Path(file).suffix): file for file in sorted(results)}
-    for number, theirs in enumerate([*firsts.values(), *folders]):
-        plant(other := tmp_path / str(number), [theirs])
-        for more in [], ["--overwrite"]:
-            refused = run(other, *more)
-            assert refused.code == 2 and Path(theirs).name in refused.err, (theirs, refused.err)
-            assert intact(other, [theirs])
+    check_output_folder(name, run, tmp_path)
 
 
 def test_a_result_that_its_user_has_edited_is_theirs(cli, inputs, tmp_path):

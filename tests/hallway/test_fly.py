@@ -1,4 +1,4 @@
-"""Flying a hallway model: its links, its goal, and whole flights."""
+"""Flying a hallway model: its goal, and whole flights."""
 
 import base64
 import math
@@ -10,14 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from drill import read_log
-from hypothesis import given
-from hypothesis import strategies as st
 from pymavlink import mavutil
-from standins import ArduCopter, Cable, Px4, Running, free_port, picture
+from standins import Cable, Px4, Running, free_port, picture
 
-from gateseg import Navigator, Velocity
+from gateseg import Navigator
 from gateseg.flight.links.drone import Drone
-from gateseg.flight.links.mavlink import BenchVelocityLink, VelocityLink
+from gateseg.flight.links.mavlink import VelocityLink
 from gateseg.hallway.course import Course
 from gateseg.inference.backends import OnnxBackend
 from gateseg.io.images import decode_image
@@ -25,28 +23,6 @@ from gateseg.io.video.files import video_writer
 
 LEVEL = Drone(camera_tilt_deg=0)
 MAPS = np.zeros((4, 41, 41), np.float32)
-
-
-@pytest.mark.parametrize("autopilot", [Px4, ArduCopter])
-@given(st.tuples(*[st.floats(-2, 2)] * 4))
-def test_an_autopilot_gets_forward_right_down_and_clockwise(autopilot, values):
-    far = autopilot()
-    far.parameters |= {"GUID_OPTIONS": 0, "ATC_ANGLE_BOOST": 1}  # which only thrust needs
-    link = VelocityLink(far, LEVEL)
-    link.send(Velocity(np.array(values[:3]), values[3]))
-    link.standby()
-    assert far.heard[0].values == pytest.approx(np.multiply(values, [1, -1, -1, -1]), abs=1e-6)
-    assert far.heard[1].values == (0, 0, 0, 0)
-
-
-def test_guided_without_gps_takes_no_velocities_and_a_bench_link_none_to_an_autopilot():
-    far = ArduCopter()
-    far.modes, far.switch = (5, 20), True
-    assert VelocityLink(far, LEVEL).switch is False
-    link = BenchVelocityLink(far := Px4(), LEVEL)
-    assert "autopilot" in link.poll(0)
-    link.send(Velocity(np.ones(3), 0))
-    assert not far.heard
 
 
 def test_the_goal_stays_put_while_the_drone_turns(colour_model, greedy):
