@@ -17,7 +17,7 @@ from gateseg import Detector
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe, Training
 from gateseg.deploy.onnx_export import export_onnx
-from gateseg.gates.scenes import gate_looks, halls
+from gateseg.gates.scenes import gate_materials, halls
 from gateseg.gates.scoring.evaluate import evaluate_path
 from gateseg.gates.training import objective
 from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
@@ -30,12 +30,12 @@ TWINS = 200
 
 def without_gate_variation(recipe: Recipe) -> list[Any]:
     """Gates as the recipe gives them: one depth, walls of their own colour, no boards, nothing behind."""
-    add_gate, walls = halls.add_gate, gate_looks._walls
+    add_gate, walls = halls.add_gate, gate_materials._walls
     return [
         patch.object(halls, "add_gate", lambda *args: add_gate(*args[:-1], replace(args[-1], gate=recipe.gates[0]))),
         patch.object(halls, "add_backing", lambda *_: None),
-        patch.object(gate_looks, "_walls", lambda *args: walls(*args[:-1], "same")),
-        patch.object(gate_looks, "_boards", lambda *_: ([], [])),
+        patch.object(gate_materials, "_walls", lambda *args: walls(*args[:-1], "same")),
+        patch.object(gate_materials, "_boards", lambda *_: ([], [])),
     ]
 
 
@@ -58,7 +58,7 @@ def without_lighting(recipe: Recipe) -> list[Any]:
         patch.object(halls, "Scene", lambda atlas, ambient: Scene(atlas)),
         patch.object(Scene, "light", lambda *_: None),
         patch.object(halls._Distractors, "surface_material", plain),
-        patch.object(gate_looks, "_printed", lambda rng, texture, mirrored=False: material(texture)),
+        patch.object(gate_materials, "_printed", lambda rng, texture, mirrored=False: material(texture)),
     ]
 
 

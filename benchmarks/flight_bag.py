@@ -24,7 +24,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from gateseg.core.files import atomic, write_text
-from gateseg.gates.scenes.gate_looks import add_gate
+from gateseg.gates.scenes.gate_materials import add_gate
 from gateseg.gates.sources.footage import Footage
 from gateseg.gates.sources.importing import import_footage
 from gateseg.geometry.camera import Camera

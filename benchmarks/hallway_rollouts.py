@@ -28,14 +28,16 @@ def main() -> None:
     args = parser.parse_args()
     model: Path = locate("model", args.model)
     context, source, rng = Recipe.load("hallways").context("hallways"), Hallways(count=10**4, policy=model), Random(1)
-    backend, stand_in = open_backend(model, 1), source.stand_in(context)
+    backend, surrogate = open_backend(model, 1), source.surrogate(context)
     camera, directions = context.camera.resized(context.size), bin_directions(context.camera)
     weights = rollouts.DISCOUNT ** np.arange(rollouts.HORIZON)
 
     def flown(building, state, direction):
         rewards = []
         while True:
-            *_, state = passed = [rollouts.advance(state, tuple(direction), n + 1) for n in range(rollouts.STRIDE)]
+            *_, state = passed = [
+                rollouts.advance(state, tuple(direction), n + 1) for n in range(rollouts.ACTION_REPEAT)
+            ]
             rewards.append(min(rollouts.reward(clearance(building.scene.faces, np.array(at[:3]))) for at in passed))
             if not rewards[-1] or len(rewards) == rollouts.HORIZON:
                 return weights[: len(rewards)] @ rewards / weights.sum()
@@ -45,9 +47,9 @@ def main() -> None:
     exact, quick = np.empty((2, args.states, args.actions))
     for number in range(args.states):
         building = source.building(rng)
-        state, bins = flight_state(rng, building, stand_in, 8), rng.sample(range(GRID**2), args.actions)
+        state, bins = flight_state(rng, building, surrogate, 8), rng.sample(range(GRID**2), args.actions)
         exact[number] = [flown(building, state, direction) for direction in directions.reshape(-1, 3)[bins]]
-        quick[number] = rollouts.action_values(building.field, state, stand_in, directions).ravel()[bins]
+        quick[number] = rollouts.action_values(building.field, state, surrogate, directions).ravel()[bins]
     chosen = exact[np.arange(args.states), quick.argmax(1)]
     figures = {
         "mean_error": np.abs(quick - exact).mean(),

@@ -30,12 +30,10 @@ class Task:
     """What to do when given a model of another task."""
     recipe: str
     """A bundled recipe of one source, on whose frames an export is checked."""
-    outputs: tuple[str, ...]
-    """The outputs of its ONNX file. The first is always `mask`."""
     sources: Mapping[str, str]
     """The `SourceSettings` of each kind of source that its recipes can have."""
     objective: str
-    """A `training.objective.Objective`: its networks' heads, targets, loss and scores."""
+    """A `training.objective.Objective`: its networks' heads and outputs, its targets, loss and scores."""
     predictor: str
     """An `inference.predict.Predictor`, for `gateseg predict`."""
     predictions: tuple[str, ...]

@@ -15,7 +15,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, size_of
 from gateseg.core.outputs import claim_file
 from gateseg.core.progress import track
-from gateseg.geometry.camera_yaml import SIGNATURE, save_camera
+from gateseg.geometry.calibration_files.camera_yaml import SIGNATURE, save_camera
 from gateseg.io.video.files import Frames
 
 SEARCHED_FRAMES = 150

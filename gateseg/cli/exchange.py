@@ -104,7 +104,7 @@ def import_(
     )
     figures = source_figures(dataset, SOURCE)
     result = {"dataset": str(out), "frames": len(dataset), **{kind: figures[kind] for kind in _KINDS}}
-    show(result | {"skipped": dataset.manifest.skipped, "skipped_labels": footage.survey.ignored}, json, _describe)
+    show(result | {"skipped": dataset.manifest.skipped, "skipped_labels": footage.inventory.ignored}, json, _describe)
 
 
 @app.command()

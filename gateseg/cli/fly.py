@@ -66,13 +66,13 @@ def fly(
 ) -> None:
     """Fly a racing policy or a hallway model on live video. Read docs/flying.md before giving it a link."""
     from gateseg.flight.failsafe import Limits
-    from gateseg.flight.launch import Plan
+    from gateseg.flight.launch import FlightPlan
     from gateseg.inference.model import LoadedModel
 
     loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
     log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
     limits = Limits(timeout, no_gate_timeout or Limits.no_gate)
-    plan = Plan(log, video, mocap, link, airframe, drone, limits, seconds or math.inf)
+    plan = FlightPlan(log, video, mocap, link, airframe, drone, limits, seconds or math.inf)
     loaded.task_options(airframe=airframe, mocap=mocap, no_gate_timeout=no_gate_timeout)  # these are in the plan
     options = loaded.task_options(policy=policy, speed=speed, goal=goal, max_yaw_rate=max_yaw_rate)
     result = loaded.task.load("flight")(loaded, lens, plan, overwrite, **options)

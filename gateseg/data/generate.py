@@ -16,7 +16,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import checksum, partial_files, remove
 from gateseg.core.outputs import already_exists, locked, not_ours
 from gateseg.core.progress import log
-from gateseg.data.progress import counted, tally
+from gateseg.data.progress import counted, source_progress
 from gateseg.data.recipe import Recipe
 from gateseg.data.sources import Job, SourceSettings
 from gateseg.data.store import (
@@ -122,7 +122,7 @@ def _make_all(
     """Add shards to `done` as they come, recording their checksums now and then and however the run ends."""
     recorded = time.monotonic()
     try:
-        with tally(out, totals, done.values()) as finish:
+        with source_progress(out, totals, done.values()) as finish:
             for shard in shards:
                 done[shard.file] = shard
                 finish(shard)

@@ -12,7 +12,7 @@ from gateseg.data.sample import Sample
 from gateseg.data.store import Shard
 
 PREFIX = ".partial-0-count-"
-SECONDS = 1.0  # between reports
+REPORT_SECONDS = 1.0  # between reports
 
 
 def counted(samples: Iterable[Sample], shard: Path) -> Iterator[Sample]:
@@ -20,13 +20,13 @@ def counted(samples: Iterable[Sample], shard: Path) -> Iterator[Sample]:
     count_file, reported = shard.with_name(PREFIX + shard.name), time.monotonic()
     for count, sample in enumerate(samples, 1):
         yield sample
-        if time.monotonic() - reported > SECONDS:
+        if time.monotonic() - reported > REPORT_SECONDS:
             count_file.write_text(str(count))
             reported = time.monotonic()
 
 
 @contextmanager
-def tally(out: Path, totals: dict[str, int], done: Iterable[Shard]) -> Iterator[Callable[[Shard], None]]:
+def source_progress(out: Path, totals: dict[str, int], done: Iterable[Shard]) -> Iterator[Callable[[Shard], None]]:
     """Show each source's count, rate and time left. Yield the function to call with each finished shard."""
     finished: Counter[str] = Counter()
     for shard in done:
@@ -52,7 +52,7 @@ def tally(out: Path, totals: dict[str, int], done: Iterable[Shard]) -> Iterator[
             finished[shard.source] += shard.count
 
     def watch() -> None:
-        while not stop.wait(SECONDS):
+        while not stop.wait(REPORT_SECONDS):
             refresh()
 
     with bars:

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_va
 from gateseg.core.config import OneOrMany, Settings, base_folder, load_settings, repeated, validate
 from gateseg.core.errors import InputError, suggest
 from gateseg.data.sources import MAX_COUNT, Context, SourceSettings
-from gateseg.geometry.camera_yaml import CameraReference
+from gateseg.geometry.calibration_files.camera_yaml import CameraReference
 from gateseg.geometry.gates import GateReference
 from gateseg.tasks import all_tasks
 

@@ -37,9 +37,9 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
 
 
 def largest_difference(these: FrameOutputs, those: FrameOutputs) -> float:
-    """Return how far two forms of a model are apart, in any output. It is NaN if one is."""
+    """Return how far two forms of a model are apart, in any output that both have. It is NaN if one is."""
     pairs = zip(these, those, strict=True)
-    return float(np.max([np.abs(one[name] - other[name]).max() for one, other in pairs for name in other]))
+    return float(np.max([np.abs(one[name] - other[name]).max() for one, other in pairs for name in one.keys() & other]))
 
 
 def peak_confidence(model: Path, outputs: FrameOutputs) -> float:

@@ -13,7 +13,6 @@ from torch.overrides import TorchFunctionMode
 from gateseg.core.errors import ignoring_warnings
 from gateseg.deploy.onnx_file import to_file
 from gateseg.inference.model_info import INPUT, ModelInfo
-from gateseg.tasks import get_task
 from gateseg.training.encoders import TimmEncoder, is_swin
 from gateseg.training.networks import CompactEncoder, Network, Outputs
 from gateseg.training.swin import FastSwin
@@ -99,7 +98,7 @@ class HalfOnCpu(TorchFunctionMode):
 def to_onnx(deployed: Deployed, info: ModelInfo) -> bytes:
     """Return the ONNX file of a network on the CPU."""
     example = (torch.zeros(1, info.height, info.width, 3, dtype=torch.uint8),)
-    names = list(get_task(info.task).outputs)
+    names = list(deployed.network.decoder.outputs)
     return serialise(
         _Selected(deployed, names).eval(), example, info.to_json(), input_names=[INPUT], output_names=names
     )

@@ -14,7 +14,6 @@ from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
 from gateseg.deploy.onnx_file import TOLERANCES
 from gateseg.inference.backends import OnnxBackend
 from gateseg.inference.model_info import ModelInfo
-from gateseg.tasks import get_task
 from gateseg.training.module import Segmenter
 
 
@@ -39,8 +38,8 @@ def write_onnx(
         candidates = [backend.run_all(frame) for frame in frames]
         if precision == "fp16":  # ONNX Runtime does most of it in fp32 on a CPU, which would hide an overflow
             with HalfOnCpu():
-                candidates += _run(fast, info, frames)
-        expected = _run(Deployed(module.network), info, frames)
+                candidates += _run(fast, frames)
+        expected = _run(Deployed(module.network), frames)
         difference = largest_difference(candidates, expected * (len(candidates) // len(frames)))
         if not difference <= tolerance:
             fix = "Export it with --precision fp32" if precision == "fp16" else "Choose another network"
@@ -53,9 +52,9 @@ def write_onnx(
 
 
 @torch.no_grad()
-def _run(deployed: Deployed, info: ModelInfo, frames: list[np.ndarray]) -> list[dict[str, np.ndarray]]:
+def _run(deployed: Deployed, frames: list[np.ndarray]) -> list[dict[str, np.ndarray]]:
     results = (deployed(torch.from_numpy(frame[None])) for frame in frames)
-    return [{name: outputs[name].numpy() for name in get_task(info.task).outputs} for outputs in results]
+    return [{name: outputs[name].numpy() for name in deployed.network.decoder.outputs} for outputs in results]
 
 
 def _describe(module: Segmenter, precision: str) -> ModelInfo:

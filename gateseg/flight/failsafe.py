@@ -28,7 +28,7 @@ class Limits:
     """Extra time for which the picture may stay the same, for a drone so slow that it hardly changes."""
 
 
-class Sight(NamedTuple):
+class Perception(NamedTuple):
     """The model's output for a frame, which is a mask or several maps, and when the frame was taken."""
 
     mask: np.ndarray
@@ -39,11 +39,11 @@ class Sight(NamedTuple):
     """How long the model took."""
 
 
-class Step(NamedTuple):
+class PolicyStep(NamedTuple):
     """One step of the policy."""
 
     command: Command | Velocity
-    sight: Sight
+    perception: Perception
     time: float
     first: bool
     """Whether the policy was reset for it."""
@@ -72,21 +72,21 @@ class Failsafe:
             source_name,
         )
         self.state, self.reason = READY, "starting"
-        self.step: Step | None = None
-        self._sight: Sight | None = None
+        self.step: PolicyStep | None = None
+        self._perception: Perception | None = None
         self._error, self._go, self._send_due = "", False, False
         self._state_time = self._update_time = now
         self._gate_time = self._error_time = self._sent_time = -math.inf
         if link.switch:
             self.trip("the pilot's switch was already on", now)
 
-    def saw(self, sight: Sight) -> None:
+    def on_perception(self, perception: Perception) -> None:
         """Note a new mask."""
-        self._sight = sight
-        if np.count_nonzero(sight.mask >= GATE_LEVEL) >= GATE_PIXELS:
-            self._gate_time = sight.time
+        self._perception = perception
+        if np.count_nonzero(perception.mask >= GATE_LEVEL) >= GATE_PIXELS:
+            self._gate_time = perception.time
 
-    def stepped(self, step: Step, now: float) -> None:
+    def on_step(self, step: PolicyStep, now: float) -> None:
         """Note a new command."""
         if np.isfinite(np.hstack([*vars(step.command).values()])).all():
             self.step, self._send_due = step, True
@@ -99,7 +99,7 @@ class Failsafe:
         if self.state == FLYING:
             self.trip(error, now)
 
-    def typed(self, line: str, now: float) -> None:
+    def on_line(self, line: str, now: float) -> None:
         """Handle a typed line. Anything but "go" trips the failsafe, so that stray key presses cannot engage."""
         if line.strip().lower() != "go":
             self.trip(OPERATOR, now)
@@ -148,16 +148,16 @@ class Failsafe:
             self._enter(READY, fault or "", now)
 
     def _fault(self, now: float, frame_time: float) -> str | None:
-        cutoff, sight, step = now - self.limits.timeout, self._sight, self.step
+        cutoff, perception, step = now - self.limits.timeout, self._perception, self.step
         if self._update_time < cutoff:
             return "this process is stalling"
         if self._error_time >= cutoff:
             return self._error
-        if not sight:
+        if not perception:
             return f"there is no {self.source_name}"
-        if sight.time < cutoff:
+        if perception.time < cutoff:
             return f"the {self.source_name} is stale" if frame_time < cutoff else "the detector is too slow or has hung"
-        if sight.changed + self.limits.still < max(cutoff, sight.time - FROZEN_SHARE * self.limits.timeout):
+        if perception.changed + self.limits.still < max(cutoff, perception.time - FROZEN_SHARE * self.limits.timeout):
             return f"the {self.source_name} is frozen"
         if not step or step.time < cutoff or (self.state == READY and not step.first):
             return "the policy is not answering"

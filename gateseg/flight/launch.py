@@ -22,12 +22,12 @@ from gateseg.flight.links.ports import open_mavlink_port
 from gateseg.flight.log import LIBRARY, FlightLog
 from gateseg.flight.loop import Agent, Flight
 from gateseg.inference.model import LoadedModel
-from gateseg.io.video.feed import Feed, LiveSource, Stillness
+from gateseg.io.video.feed import Feed, FreezeDetector, LiveSource
 from gateseg.io.video.live import open_source, public_name
 
 
 @dataclass(frozen=True)
-class Plan:
+class FlightPlan:
     """A flight, as the options of `gateseg fly` give it."""
 
     log: Path
@@ -56,7 +56,7 @@ class Controller:
     """Seconds by which motion-capture poses are delayed, to match the video's latency."""
 
 
-def launch(controller: Controller, plan: Plan, overwrite: bool) -> dict[str, Any]:
+def launch(controller: Controller, plan: FlightPlan, overwrite: bool) -> dict[str, Any]:
     """Open the source, the link and the log, and fly."""
     drone, command = controller.drone, controller.command
     keep_inputs([plan.video, plan.drone, plan.airframe, controller.model.path], [plan.log])
@@ -70,7 +70,7 @@ def launch(controller: Controller, plan: Plan, overwrite: bool) -> dict[str, Any
             source = mocap = Mocap(stack.enter_context(closing(open_mavlink_port(plan.mocap))), controller.video_delay)
             is_still = mocap.is_still
         else:
-            source, is_still = open_source(str(plan.video)), Stillness()
+            source, is_still = open_source(str(plan.video)), FreezeDetector()
         link = stack.enter_context(open_link(plan.link, drone, command)) if plan.link and drone else Link()
         agent, source_name = controller.agent(link), "motion capture" if plan.mocap else "video"
         about = vars(plan) | controller.about | {"model": controller.model.path}

@@ -19,7 +19,7 @@ import numpy as np
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log
 from gateseg.flight.console import Keyboard
-from gateseg.flight.failsafe import FLYING, OPERATOR, PILOT, READY, SAFE, Failsafe, Limits, Sight, Step
+from gateseg.flight.failsafe import FLYING, OPERATOR, PILOT, READY, SAFE, Failsafe, Limits, Perception, PolicyStep
 from gateseg.flight.links.base import NEUTRAL_SECONDS, Link
 from gateseg.flight.log import FlightLog
 from gateseg.io.video.feed import Feed
@@ -62,8 +62,8 @@ class Flight:
         self.frames = self.steps = self.flown = 0
         self._timings: deque[tuple[float, float]] = deque(maxlen=_KEPT_STEPS)
         self._lags: deque[float] = deque(maxlen=_KEPT_STEPS)
-        self._events: queue.SimpleQueue[Sight | Step | Exception] = queue.SimpleQueue()
-        self._sight: Sight | None = None
+        self._events: queue.SimpleQueue[Perception | PolicyStep | Exception] = queue.SimpleQueue()
+        self._perception: Perception | None = None
         self._done = Event()
         self._printer = ThreadPoolExecutor(1)  # a terminal can block
         self._last_state = ""
@@ -104,17 +104,17 @@ class Flight:
         events += [self._events.get() for _ in range(self._events.qsize())]
         failsafe, now = self.failsafe, time.monotonic()
         for event in events:
-            if isinstance(event, Sight):
+            if isinstance(event, Perception):
                 self.frames += 1
-                failsafe.saw(event)
-            elif isinstance(event, Step):
-                failsafe.stepped(event, now)
+                failsafe.on_perception(event)
+            elif isinstance(event, PolicyStep):
+                failsafe.on_step(event, now)
             elif isinstance(event, InputError) and not self.frames:  # such as a video that does not fit the camera
                 raise event
             else:
                 failsafe.failed(f"there is an error: {type(event).__name__}: {event}".rstrip("."), now)
         for line in keyboard.lines():
-            failsafe.typed(line, now)
+            failsafe.on_line(line, now)
         newest = self.feed.newest
         failsafe.update(now, newest.time if newest else -math.inf)
         for event in events:
@@ -138,39 +138,41 @@ class Flight:
             if newer := self.feed.after(reading):
                 reading, start = newer, time.monotonic()
                 try:
-                    self._sight = Sight(self.see(newer.value), newer.time, newer.changed, time.monotonic() - start)
-                    self._events.put(self._sight)
+                    self._perception = Perception(
+                        self.see(newer.value), newer.time, newer.changed, time.monotonic() - start
+                    )
+                    self._events.put(self._perception)
                 except Exception as error:
                     self._events.put(error)
 
     def _run_policy(self) -> None:
         due = time.monotonic()
         while not self._done.wait(due - time.monotonic()):
-            if sight := self._sight:
+            if perception := self._perception:
                 start = time.monotonic()
                 try:
                     # It is reset at every step until it engages, so a flight starts with a fresh recurrent state.
                     if first := self.failsafe.state == READY:
                         self.agent.reset()
-                    command, now = self.agent.act(sight.mask), time.monotonic()
-                    self._events.put(Step(command, sight, now, first, now - start))
+                    command, now = self.agent.act(perception.mask), time.monotonic()
+                    self._events.put(PolicyStep(command, perception, now, first, now - start))
                 except Exception as error:
                     self._events.put(error)
             # Missed steps are skipped: a burst of them would run the policy's memory ahead of the drone.
             due += self.period * (1 + (time.monotonic() - due) // self.period)
 
-    def _record(self, event: Sight | Step | Exception, now: float) -> None:
-        if isinstance(event, Sight):
+    def _record(self, event: Perception | PolicyStep | Exception, now: float) -> None:
+        if isinstance(event, Perception):
             self.log.add("/mask", now, event.mask)
-        elif isinstance(event, Step):
-            state, age = self.failsafe.state, now - event.sight.time
+        elif isinstance(event, PolicyStep):
+            state, age = self.failsafe.state, now - event.perception.time
             self.steps, self.flown = self.steps + 1, self.flown + (state == FLYING)
             self._timings.append((now, age))
             self.log.add("/command", now, vars(event.command) | {"state": state})
             if (lag := self.failsafe.link.lag) is not None:
                 self._lags.append(lag)
                 self.log.add("/link", now, {"ack_ms": round(1e3 * lag, 3)})
-            stages = {"detector": event.sight.seconds, "policy": event.seconds, "send": now - event.time}
+            stages = {"detector": event.perception.seconds, "policy": event.seconds, "send": now - event.time}
             self.log.add(
                 "/timing", now, {f"{k}_ms": round(1e3 * v, 3) for k, v in (stages | {"frame_age": age}).items()}
             )

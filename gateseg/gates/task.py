@@ -7,7 +7,6 @@ TASK = Task(
     noun="gate",
     advice="Give a gate detector, such as the bundled general.",
     recipe="quickstart",
-    outputs=("mask",),
     sources={
         "composites": "gateseg.gates.sources.composites:Composites",
         "twins": "gateseg.gates.sources.twins:Twins",

@@ -12,7 +12,7 @@ from gateseg.geometry.corners import without_border
 from gateseg.geometry.polylines import closed, join, split
 
 Meaning = Literal["opening", "frame", "edge"]
-SMALLEST = 16  # pixels in a region or along a line; fewer are noise
+MIN_PIXELS = 16  # pixels in a region or along a line; fewer are noise
 
 
 class Traced(NamedTuple):
@@ -21,7 +21,7 @@ class Traced(NamedTuple):
     lines: list[np.ndarray]
     """Inner edges."""
     quads: list[np.ndarray]
-    doubts: list[np.ndarray]
+    uncertain: list[np.ndarray]
     """Lines that may or may not be inner edges, which training and scoring ignore."""
 
 
@@ -52,7 +52,7 @@ def _regions(mask: np.ndarray, connectivity: int) -> list[np.ndarray]:
     _, numbers, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=connectivity)
     outlines = []
     for number, (left, top, width, height, area) in enumerate(statistics):
-        if number and area >= SMALLEST:
+        if number and area >= MIN_PIXELS:
             part = np.pad(numbers[top : top + height, left : left + width] == number, 1)
             contours = [contour[:, ::-1].astype(np.float32) for contour in find_contours(part, 0.5, "high")]
             outlines.append(max(contours, key=cv2.contourArea) + np.array([left - 1, top - 1], np.float32))
@@ -77,8 +77,8 @@ def _openings(mask: np.ndarray) -> Traced:
 
 def _edges(mask: np.ndarray) -> Traced:
     contours, _ = cv2.findContours(skeletonize(mask).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    lines = [closed(contour[:, 0]) for contour in contours if cv2.arcLength(contour, True) >= SMALLEST]
-    holes = [contour[:, 0] for contour in contours if cv2.contourArea(contour, oriented=True) >= SMALLEST]
+    lines = [closed(contour[:, 0]) for contour in contours if cv2.arcLength(contour, True) >= MIN_PIXELS]
+    holes = [contour[:, 0] for contour in contours if cv2.contourArea(contour, oriented=True) >= MIN_PIXELS]
     return Traced(lines, [fit_quad(hole) for hole in holes], [])
 
 
@@ -98,7 +98,7 @@ def _frames(mask: np.ndarray) -> Traced:
     for frame in _regions(mask, 8):
         holes = [gap for gap in gaps if not is_cut(gap) and _depth_in(frame, gap[:1])[0] > 0]
         if not holes or is_cut(frame):
-            traced.doubts.append(frame)
+            traced.uncertain.append(frame)
         if not holes:  # then its opening is a concavity that the picture's border closes
             hull = cv2.convexHull(frame)
             holes = [gap for gap in gaps if is_cut(gap) and (_depth_in(hull, gap[::8]) > -1.5).all()]
@@ -110,7 +110,7 @@ def _frames(mask: np.ndarray) -> Traced:
             sure = convex & (thickness <= 2 * np.percentile(thickness, 40) + 2)
             traced.lines.extend(_simplified(without_border(np.where(sure[:, None], hole, np.nan), size_of(mask))))
             traced.quads.append(fit_quad(hole))
-            traced.doubts.append(closed(hull))
+            traced.uncertain.append(closed(hull))
     return traced
 
 

@@ -12,7 +12,7 @@ from gateseg.geometry.pose import Vector, along, cross, dot, minus, norm, scaled
 VOXEL = 0.1  # metres
 
 
-class Field(NamedTuple):
+class DistanceField(NamedTuple):
     """A truncated distance field: clearances on a grid of `VOXEL` metres."""
 
     low: np.ndarray
@@ -51,11 +51,11 @@ def clearance(faces: np.ndarray, point: np.ndarray) -> float:
     return math.sqrt(least)
 
 
-def tabulate(faces: np.ndarray, low: np.ndarray, high: np.ndarray, reach: float) -> Field:
+def tabulate(faces: np.ndarray, low: np.ndarray, high: np.ndarray, reach: float) -> DistanceField:
     """Return the `clearance` on a grid over a box, truncated at `reach` metres."""
     squares = np.full(np.ceil((high - low) / VOXEL).astype(int) + 2, reach**2, np.float32)
     _tabulate(faces, low.astype(np.float32), reach, squares)
-    return Field(low.astype(float), np.sqrt(squares, out=squares))
+    return DistanceField(low.astype(float), np.sqrt(squares, out=squares))
 
 
 @kernel
@@ -76,13 +76,13 @@ def _tabulate(faces: np.ndarray, low: np.ndarray, reach: float, squares: np.ndar
 
 
 @inlined
-def _cell(field: Field, point: Vector, k: int) -> tuple[np.uint64, float]:
+def _cell(field: DistanceField, point: Vector, k: int) -> tuple[np.uint64, float]:
     at = min(max((point[k] - field.low[k]) * (1 / VOXEL), 0.0), field.metres.shape[k] - 1.001)
     return np.uint64(at), at - int(at)
 
 
 @inlined
-def look_up(field: Field, point: Vector) -> float:
+def look_up(field: DistanceField, point: Vector) -> float:
     """Interpolate a point's clearance."""
     (a, x), (b, y), (c, z), one = _cell(field, point, 0), _cell(field, point, 1), _cell(field, point, 2), np.uint64(1)
     table, total = field.metres, 0.0
@@ -93,7 +93,7 @@ def look_up(field: Field, point: Vector) -> float:
 
 
 @inlined
-def glance(field: Field, point: Vector) -> float:
+def look_up_nearest(field: DistanceField, point: Vector) -> float:
     """Return the clearance at the grid's nearest point, which is several times quicker than `look_up`."""
     point = along(point, (1.0, 1.0, 1.0), VOXEL / 2)
     return field.metres[_cell(field, point, 0)[0], _cell(field, point, 1)[0], _cell(field, point, 2)[0]]

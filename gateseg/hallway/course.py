@@ -9,7 +9,7 @@ from gateseg.flight.links.base import Link
 from gateseg.hallway.navigator import Navigator
 
 
-class Course:
+class BearingFollower:
     """Steers a navigator toward a fixed bearing: `goal` radians left of the link's heading at the last reset."""
 
     def __init__(self, navigator: Navigator, link: Link, goal: float | None) -> None:

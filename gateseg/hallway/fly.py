@@ -7,12 +7,12 @@ from typing import Any
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log
 from gateseg.flight.commands import RATE_HZ, Velocity
-from gateseg.flight.launch import Controller, Plan, launch, require_for_link
+from gateseg.flight.launch import Controller, FlightPlan, launch, require_for_link
 from gateseg.flight.links.addresses import link_kind
 from gateseg.flight.links.base import Link
 from gateseg.flight.links.drone import Drone
 from gateseg.geometry.camera import Camera
-from gateseg.hallway.course import Course
+from gateseg.hallway.course import BearingFollower
 from gateseg.hallway.navigator import MAX_YAW_RATE_DEG, SPEED, Navigator
 from gateseg.inference.model import LoadedModel
 
@@ -22,7 +22,7 @@ STILL_METRES, MAX_STILL_SECONDS = 0.1, 1.0  # a plain hallway may look frozen fo
 def navigate(
     model: LoadedModel,
     camera: Camera | None,
-    plan: Plan,
+    plan: FlightPlan,
     overwrite: bool = False,
     speed: float = SPEED,
     goal: float | None = None,
@@ -44,12 +44,12 @@ def navigate(
         model, camera, speed, drone.camera_tilt_deg, RATE_HZ, stretch=not real, max_yaw_rate_deg=max_yaw_rate
     )
 
-    def course(link: Link) -> Course:
+    def course(link: Link) -> BearingFollower:
         if not camera:
             log.warning("Without --camera, frames are taken to show just what the model's own camera would.")
         if goal is not None and link.heading is None:
             log.warning("No autopilot gives a heading, so the goal stays at one place in the picture.")
-        return Course(navigator, link, None if goal is None else math.radians(goal))
+        return BearingFollower(navigator, link, None if goal is None else math.radians(goal))
 
     limits = replace(plan.limits, no_gate=math.inf, still=min(STILL_METRES / speed, MAX_STILL_SECONDS))
     controller = Controller(

@@ -21,12 +21,12 @@ TRAIL = 3
 
 FREE_METRES = 1.0
 HALF_RANGE_METRES = 3.0  # the depth at which the range map is 0.5; the map's logit is log(depth / this)
-MOST_METRES = 60.0
+MAX_DEPTH_METRES = 60.0
 
 
 def to_metres(shares: np.ndarray) -> np.ndarray:
     """Return the depths that a range map stands for."""
-    return HALF_RANGE_METRES * shares / np.maximum(1 - shares, HALF_RANGE_METRES * shares / MOST_METRES)
+    return HALF_RANGE_METRES * shares / np.maximum(1 - shares, HALF_RANGE_METRES * shares / MAX_DEPTH_METRES)
 
 
 def from_metres(metres: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from gateseg.data.sources import Context, Job, SourceSettings, shard_counts
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.hallway import maps, rollouts
-from gateseg.hallway.rollouts import StandIn, State
+from gateseg.hallway.rollouts import State, SurrogatePolicy
 from gateseg.hallway.scenes.building import Building
 from gateseg.hallway.scenes.floor_plans import FloorPlan
 from gateseg.hallway.task import TASK
@@ -55,7 +55,7 @@ def random_state(rng: Random, place: np.ndarray) -> State:
 def true_maps(distances: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Return all target maps: free space and range from a view's distances, and NaN in the others."""
     known, grid = np.full((maps.MAPS, maps.GRID, maps.GRID), UNKNOWN, np.float32), (maps.GRID, maps.GRID)
-    rays = cv2.resize(distances, grid, interpolation=cv2.INTER_NEAREST_EXACT).clip(max=maps.MOST_METRES)
+    rays = cv2.resize(distances, grid, interpolation=cv2.INTER_NEAREST_EXACT).clip(max=maps.MAX_DEPTH_METRES)
     known[maps.FREE], known[maps.RANGE] = rays > maps.FREE_METRES, maps.from_metres(rays * directions[..., 0])
     return known
 
@@ -95,20 +95,20 @@ class Hallways(SourceSettings):
             )
         if self.renderer == "blender":
             require("uv", "blender")
-        stand_in = self.stand_in(context)
+        surrogate = self.surrogate(context)
         counts = enumerate(shard_counts(self.count))
-        jobs = [Job(count, partial(self.samples, context, stand_in, index, count)) for index, count in counts]
+        jobs = [Job(count, partial(self.samples, context, surrogate, index, count)) for index, count in counts]
         return {str(self.policy): checksum(self.policy)} if self.policy else {}, jobs
 
     def building(self, rng: Random) -> Building:
         """Return a building to train in."""
         return Building.for_training(rng, self.plans and rng.randrange(self.plans), self.randomise)
 
-    def stand_in(self, context: Context) -> StandIn:
+    def surrogate(self, context: Context) -> SurrogatePolicy:
         """Return the surrogate policy that flies the roll-outs, fitted to the model's choices in random places."""
         assert context.camera
         directions, rng = maps.bin_directions(context.camera), context.rng("stand-in")
-        straight = StandIn.straight(directions)
+        straight = SurrogatePolicy.straight(directions)
         if not self.policy:
             return straight
         model, camera = model_for(TASK, self.policy, threads=1), context.camera.resized(context.size)
@@ -118,12 +118,12 @@ class Hallways(SourceSettings):
             for _ in range(views):
                 state = flight_state(rng, building, straight, 3)
                 seen = model.backend.run(resize(building.view(level_shot(camera, state))[0], model.size))
-                features.append(straight.feel(building.field, state))
+                features.append(straight.probe(building.field, state))
                 preferences.append(rollouts.preference(seen[followed], directions))
         return straight.fitted(np.array(features), np.array(preferences))
 
     def samples(
-        self, context: Context, policy: StandIn, index: int, count: int, skipped: list[str]
+        self, context: Context, policy: SurrogatePolicy, index: int, count: int, skipped: list[str]
     ) -> Iterator[Sample]:
         """Make one shard's samples."""
         assert context.camera
@@ -157,7 +157,7 @@ class Hallways(SourceSettings):
                     yield Sample(image, sequence=sequence, name=f"{sequence}-{view:02d}", target=maps.pack_maps(known))
 
 
-def flight_state(rng: Random, building: Building, policy: StandIn, most_steps: int) -> State:
+def flight_state(rng: Random, building: Building, policy: SurrogatePolicy, most_steps: int) -> State:
     """Return a state on a short random flight of the policy, perturbed by a random turn."""
     start = random_state(
         rng, building.random_place(rng, 0.42, (rng.choice([0.5, 1.2, 1.2]), building.plan.height - 0.42))

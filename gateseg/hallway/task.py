@@ -7,7 +7,6 @@ TASK = Task(
     noun="hallway",
     advice="Give a hallway model, such as the bundled hallway.",
     recipe="hallways",
-    outputs=("mask",),
     sources={"hallways": "gateseg.hallway.source:Hallways"},
     objective="gateseg.hallway.training.objective:HallwayObjective",
     predictor="gateseg.hallway.predictor:HallwayPredictor",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 METADATA_KEY = "gateseg"
-INPUT, OUTPUT = "image", "mask"  # its task may name more outputs
+INPUT, OUTPUT = "image", "mask"  # a head may add more outputs
 Info = TypeVar("Info")
 
 

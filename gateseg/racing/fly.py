@@ -11,7 +11,7 @@ from gateseg.core.bundled import bundled
 from gateseg.core.errors import InputError
 from gateseg.core.files import keep_inputs
 from gateseg.flight.commands import Command
-from gateseg.flight.launch import Controller, Plan, launch, require_for_link
+from gateseg.flight.launch import Controller, FlightPlan, launch, require_for_link
 from gateseg.flight.links.drone import Drone
 from gateseg.gates.detector import Detector
 from gateseg.inference.cameras import camera_of
@@ -27,7 +27,7 @@ TILT_TOLERANCE_DEG = 1.0
 
 
 def race(
-    model: LoadedModel, camera: "Camera | None", plan: Plan, overwrite: bool = False, policy: str | None = None
+    model: LoadedModel, camera: "Camera | None", plan: FlightPlan, overwrite: bool = False, policy: str | None = None
 ) -> dict[str, Any]:
     """Check everything, then fly a policy until a signal, the end of the time or of a file, or a failed port."""
     pilot = Pilot(Detector(model, camera), policy)
@@ -41,7 +41,7 @@ def race(
     )
 
 
-def check_drone(pilot: Pilot, plan: Plan) -> Drone | None:
+def check_drone(pilot: Pilot, plan: FlightPlan) -> Drone | None:
     """Refuse a policy that was trained for another drone, and a link to a drone whose files are not given."""
     policy, race = pilot.policy.path, pilot.policy.info.race
     if plan.link:

@@ -83,7 +83,7 @@ class Props:
         for y in rng.sample([-0.55, 0.0, 0.55], rng.randint(1, 3)):
             self.add(block(0.04, 0.53, 0.86, 1.19, y=y) + block(0.1, 0.06, 0.74, 0.86, y=y), BLACK, pose)
             screen = face((0.024, y - 0.25, 1.17), (0, 0.5, 0), (0, 0, -0.29))
-            self.add([screen], material(rng.choice(self.library.photos), (0.8, 0.8, 0.9), glows=True), pose)
+            self.add([screen], material(rng.choice(self.library.photos), (0.8, 0.8, 0.9), emissive=True), pose)
         y = rng.uniform(-0.4, 0.4)
         chair = block(0.45, 0.45, 0.42, 0.5, 0.7, y) + block(0.06, 0.42, 0.55, 1.0, 0.95, y)
         self.add(
@@ -177,4 +177,4 @@ class Props:
 def lamp_material(colour: Colour, radiance: float) -> Material:
     """Return an emissive material whose brightest channel has this linear radiance."""
     gain = srgb.invert_decode(radiance)
-    return material(tint=scaled(colour, gain / max(colour)), glows=True)
+    return material(tint=scaled(colour, gain / max(colour)), emissive=True)

@@ -42,14 +42,14 @@ def material(
     base: Triple = (0, 0, 0),
     mapping: Sequence[float] = (1, 0, 0, 0, 1, 0),
     cutout: bool = False,
-    glows: bool = False,
+    emissive: bool = False,
 ) -> Material:
     """Return a material's row. Its colour is `base + tint * texel`, where 1 is white and more is overexposed.
 
     `mapping` is a 2x3 matrix from a face's (u, v, 1) to texture coordinates. A `cutout` lets rays through by its
     texture's alpha and never hides a label. An emissive material ignores the lights.
     """
-    return (texture, *mapping, *tint, *base, cutout, glows)
+    return (texture, *mapping, *tint, *base, cutout, emissive)
 
 
 def as_materials(rows: Sequence[Material]) -> np.ndarray:

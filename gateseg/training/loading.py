@@ -39,7 +39,7 @@ class Examples(torch.utils.data.Dataset):
         return self.objective.example(self.dataset[index], self.size, self.window, seed, self.validation)
 
 
-class Draws(Sampler[Draw]):
+class WeightedSampler(Sampler[Draw]):
     """A distributed, resumable sampler that weights the sources. Its order depends only on the seed and the epoch."""
 
     def __init__(
@@ -119,7 +119,7 @@ class DataModule(LightningDataModule):
         total = sum(map(len, indices.values()))
         sources = [(train, entries[name].weight * len(train)) for name, train in indices.items()]
         length = max(total, MIN_EPOCH_BATCHES * self.batch_size * ranks)
-        draws = Draws(sources, length, torch.initial_seed(), self.augment, self.trainer.global_rank, ranks)
+        draws = WeightedSampler(sources, length, torch.initial_seed(), self.augment, self.trainer.global_rank, ranks)
         epoch, batches = self.trainer.current_epoch, self.trainer.fit_loop.epoch_loop.batch_progress
         draws.resume(*(epoch + 1, 0) if batches.is_last_batch else (epoch, batches.current.ready * self.batch_size))
         return DataLoader(

@@ -67,6 +67,9 @@ class Decoder(nn.Module):
     A task's head is a subclass, which may add outputs.
     """
 
+    outputs: tuple[str, ...] = ("mask",)
+    """Those that are exported, in order. The first is always `mask`."""
+
     def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
         self.skips = nn.ModuleList(

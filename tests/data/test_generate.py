@@ -12,7 +12,7 @@ import pytest
 from gateseg.core import progress
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic
-from gateseg.data import progress as tally
+from gateseg.data import progress as data_progress
 from gateseg.data import store
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
@@ -157,7 +157,7 @@ def test_a_full_disk_loses_only_the_shard_in_progress(make, out, monkeypatch):
     with full_disk(monkeypatch, at="composites-00002.arrow"):
         result = make()
     assert result.code == 2 and f"{out}: the disk is full" in result.err
-    assert sorted(path.name for path in out.iterdir() if tally.PREFIX not in path.name) == [
+    assert sorted(path.name for path in out.iterdir() if data_progress.PREFIX not in path.name) == [
         *sorted(shards(out)),
         "manifest.json",
     ]
@@ -222,11 +222,11 @@ def test_an_unreadable_photograph_is_reported(make, tmp_path):
 def test_a_log_file_gets_each_sources_rate_and_time_left_within_a_shard(tmp_path, monkeypatch):
     lines = []
     monkeypatch.setattr(progress, "LOG_SECONDS", 0)
-    monkeypatch.setattr(tally, "SECONDS", 0.01)
+    monkeypatch.setattr(data_progress, "REPORT_SECONDS", 0.01)
     monkeypatch.setattr(progress.log, "isEnabledFor", lambda level: level >= logging.INFO)
     monkeypatch.setattr(progress.log, "info", lambda text, *args: lines.append(text % args))
-    with tally.tally(tmp_path, {"my-twins": 9000}, []):
-        for _ in tally.counted([Sample(np.empty(0))] * 2000, tmp_path / "my-twins-00000.arrow"):
+    with data_progress.source_progress(tmp_path, {"my-twins": 9000}, []):
+        for _ in data_progress.counted([Sample(np.empty(0))] * 2000, tmp_path / "my-twins-00000.arrow"):
             time.sleep(0.02)
             if any("left" in line for line in lines):
                 break

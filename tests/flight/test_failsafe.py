@@ -8,7 +8,7 @@ import pytest
 from standins import CONTROLLERS, DRONE, STICKS, diff_all
 
 from gateseg.flight.commands import Command
-from gateseg.flight.failsafe import FLYING, READY, SAFE, Failsafe, Limits, Sight, Step
+from gateseg.flight.failsafe import FLYING, READY, SAFE, Failsafe, Limits, Perception, PolicyStep
 from gateseg.flight.links.addresses import link_kind
 from gateseg.flight.links.drone import Drone
 from gateseg.flight.loop import WATCH_SECONDS
@@ -33,10 +33,10 @@ class Bench:
             if self.ticks % 8 == 0 and "stale" not in self.faults:
                 self.frame, self.changed = self.now, self.changed if "frozen" in self.faults else self.now
                 if "hung" not in self.faults:
-                    failsafe.saw(Sight(GATE * ("no gate" not in self.faults), self.frame, self.changed))
+                    failsafe.on_perception(Perception(GATE * ("no gate" not in self.faults), self.frame, self.changed))
             if self.ticks % 5 == 0 and "not answering" not in self.faults:
                 command = Command(15, np.array([1, 2, np.nan if "not finite" in self.faults else 3]))
-                failsafe.stepped(Step(command, None, self.now, failsafe.state == READY), self.now)
+                failsafe.on_step(PolicyStep(command, None, self.now, failsafe.state == READY), self.now)
             if "error" in self.faults:
                 failsafe.failed("an error", self.now)
             self.now, self.ticks = self.now + WATCH_SECONDS, self.ticks + 1
@@ -46,7 +46,7 @@ class Bench:
     def engage(self):
         self.far.switch = True
         if self.failsafe.link.switch is None:
-            self.failsafe.typed("go", self.now)
+            self.failsafe.on_line("go", self.now)
         return self.run(0.1)
 
     def fly(self):
@@ -69,7 +69,7 @@ def test_each_fault_ends_in_the_safe_state_in_100_ms_and_stays_until_the_operato
     assert "policy" not in bench.run(0.22)
     for bench.far.switch in False, True, False:  # as PX4 would by itself, if setpoints came back
         assert not bench.run(0.1)
-    bench.failsafe.typed(" Go\r", bench.now)
+    bench.failsafe.on_line(" Go\r", bench.now)
     bench.fly()
 
 
@@ -87,7 +87,7 @@ def test_engaging_during_a_fault_does_not_fly_when_it_clears(kind):
 def test_no_run_of_enter_presses_engages_and_a_stall_is_a_fault(kind):
     bench = Bench(kind).fly()
     for _ in range(5):
-        bench.failsafe.typed("", bench.now)
+        bench.failsafe.on_line("", bench.now)
         assert "policy" not in bench.run(0.04)
     bench = Bench(kind).fly()
     bench.now, bench.ticks = bench.now + 0.1, 0
@@ -106,7 +106,7 @@ def test_the_flight_controller_ends_a_flight_too(kind, change, reason):
     assert re.search(reason, bench.failsafe.reason)
     vars(bench.far).update(switch=True, armed=True, silent=False)
     assert "policy" not in bench.run(0.1)
-    bench.failsafe.typed("go", bench.now)  # refused while the switch is on
+    bench.failsafe.on_line("go", bench.now)  # refused while the switch is on
     assert "policy" not in bench.run(0.1) and bench.failsafe.state == SAFE
 
 
@@ -124,7 +124,7 @@ def test_a_go_that_was_cancelled_is_forgotten():
     bench = Bench("crsf")
     bench.run(0.1)
     for line in "go", "", "go":
-        bench.failsafe.typed(line, bench.now)
+        bench.failsafe.on_line(line, bench.now)
     assert bench.run(0.1) == {"standby"} and bench.failsafe.state == READY
 
 

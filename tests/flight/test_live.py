@@ -16,7 +16,7 @@ from standins import Running, Transmitter, free_port, picture, wait_for
 
 from gateseg import InputError
 from gateseg.io.video import live
-from gateseg.io.video.feed import Feed, Stillness
+from gateseg.io.video.feed import Feed, FreezeDetector
 from gateseg.io.video.files import Frames, video_writer
 from gateseg.io.video.live import LiveVideo, open_source
 
@@ -125,14 +125,14 @@ def test_a_file_plays_no_faster_than_it_was_filmed_and_its_repeats_are_still(tmp
     with video_writer(tmp_path / "a.mp4", 50) as write:
         for index in 0, 1, 2, 2, 2, 3:
             write(picture(index))
-    still = Stillness()
+    still = FreezeDetector()
     played = [(still(rgb), due, time.monotonic()) for rgb, due in open_source(str(tmp_path / "a.mp4"))(Event())]
     stills, dues, shown = np.array(played).T
     assert stills.tolist() == [0, 0, 0, 1, 1, 0] and np.diff(dues) == pytest.approx(0.02) and (shown >= dues).all()
 
 
 def test_a_clock_on_a_frozen_picture_is_not_motion_and_a_pan_of_one_pixel_is():
-    still, frame = Stillness(), np.random.default_rng(0).integers(0, 255, (24, 43, 3), np.uint8)
+    still, frame = FreezeDetector(), np.random.default_rng(0).integers(0, 255, (24, 43, 3), np.uint8)
     frame = frame.repeat(30, 0).repeat(30, 1)
     assert not still(frame[:, :1280].copy())
     frame[10:40, 10:60] = 255

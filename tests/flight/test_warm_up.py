@@ -11,10 +11,10 @@ from standins import picture
 import gateseg
 from gateseg.geometry.pose import Pose, rotation
 from gateseg.racing.fly import _observer
-from gateseg.io.video.feed import Stillness
+from gateseg.io.video.feed import FreezeDetector
 
 pilot = gateseg.Pilot(policy=sys.argv[1])
-draw, still, modules = _observer(pilot.policy), Stillness(), set(sys.modules)
+draw, still, modules = _observer(pilot.policy), FreezeDetector(), set(sys.modules)
 with event.install_recorder("numba:compiler_lock") as compiled:  # which loading from the cache takes too
     for index in range(3):
         still(frame := picture(index, (1280, 720)))

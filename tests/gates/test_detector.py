@@ -16,12 +16,12 @@ from gateseg.geometry.raster import rasterise
 """
 POOLS = """
 frame = cv2.resize(np.random.default_rng(0).integers(0, 256, (9, 16, 3), np.uint8), (1280, 720))
-def results(detector, pilot, navigator):
-    pilot.reset(), navigator.reset()
-    return [detector(frame).mask.sum(), pilot.step(frame).thrust, *navigator.step(frame[:, :960]).velocity]
+def results(detector, pilot):
+    pilot.reset()
+    return [detector(frame).mask.sum(), pilot.step(frame).thrust]
 def make():
     global controller
-    controller = gateseg.Detector(threads=2), gateseg.Pilot(gateseg.Detector(threads=2)), gateseg.Navigator(threads=2)
+    controller = gateseg.Detector(threads=2), gateseg.Pilot(gateseg.Detector(threads=2))
 def inherited(_):
     return results(*controller)
 def replaced(_):
@@ -70,7 +70,7 @@ def run(folder, script):
     assert done.returncode == 0, done.stderr
 
 
-def test_detectors_pilots_and_navigators_work_in_forked_and_spawned_workers(tmp_path):
+def test_detectors_and_pilots_work_in_forked_and_spawned_workers(tmp_path):
     run(tmp_path, PRELUDE + POOLS)
 
 

@@ -51,7 +51,7 @@ def test_a_video_needs_no_options_and_its_lines_carry_the_time(cli, footage, tmp
 
 
 def test_poses_need_a_camera_and_a_size_that_fit(built, cli, footage, tmp_path):
-    from gateseg.geometry.camera_yaml import save_camera
+    from gateseg.geometry.calibration_files.camera_yaml import save_camera
 
     save_camera(gateseg.Camera.load("fpv").resized((128, 128)), tmp_path / "camera.yaml")
     command = "predict", footage / "labelled", "--stream", "--model", built.model, "--camera"

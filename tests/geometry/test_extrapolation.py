@@ -5,7 +5,7 @@ import pytest
 
 from gateseg import Camera
 from gateseg.gates.scenes.views import random_camera
-from gateseg.geometry.camera_yaml import save_camera
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.polylines import in_frame
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot
@@ -62,7 +62,7 @@ def test_a_gate_beyond_the_fold_is_rendered_where_it_is_labelled():
     ray = CAMERA_IN_BODY @ BARREL.unproject([270, 200], extrapolate=True)[0][0]
     gate = PlacedGate(Gate(opening=1, border=0.6, depth=0.002, support="none"), Pose(3 * ray))
     scene, shot = Scene(Atlas(), gates=[gate]), Shot(BARREL, Pose(rotation=CAMERA_IN_BODY))
-    scene.add(gate.faces(), material(glows=True))
+    scene.add(gate.faces(), material(emissive=True))
     frame, labels = render(scene, shot, 8)[..., 0], scene.labels(shot)
     assert labels.visible.tolist() == [[True] * 4] and not BARREL.unproject(labels.corners[0].mean(0))[1][0]
     edges = labels.edges[np.isfinite(labels.edges[:, 0])]

@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull, HalfspaceIntersection
 from gateseg import Camera, InputError
 from gateseg.data.recipe import Recipe
 from gateseg.gates.fitting.gates import find_gates
-from gateseg.gates.scenes.gate_looks import across_panel, add_gate
+from gateseg.gates.scenes.gate_materials import across_panel, add_gate
 from gateseg.geometry.edges import project_gates
 from gateseg.geometry.faces import as_faces, to_planes
 from gateseg.geometry.gates import Gate, PlacedGate

@@ -16,7 +16,7 @@ from standins import Cable, Px4, Running, free_port, picture
 from gateseg import Navigator
 from gateseg.flight.links.drone import Drone
 from gateseg.flight.links.mavlink import VelocityLink
-from gateseg.hallway.course import Course
+from gateseg.hallway.course import BearingFollower
 from gateseg.inference.backends import OnnxBackend
 from gateseg.io.images import decode_image
 from gateseg.io.video.files import video_writer
@@ -27,7 +27,7 @@ MAPS = np.zeros((4, 41, 41), np.float32)
 
 def test_the_goal_stays_put_while_the_drone_turns(colour_model, greedy):
     link = VelocityLink(far := Px4(), LEVEL)
-    course = Course(Navigator(colour_model), link, math.radians(90))
+    course = BearingFollower(Navigator(colour_model), link, math.radians(90))
 
     def goal_at(compass_deg):
         far.yaw, far.reported = math.radians(compass_deg), -math.inf

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from gateseg import Camera
-from gateseg.geometry.camera_yaml import save_camera
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.io.images import load_image, save_image
 from gateseg.io.video.files import Frames, video_writer
 

@@ -10,8 +10,8 @@ from gateseg.geometry.faces import ELLIPSE, OUTLINE, U, V, as_faces, box
 from gateseg.hallway import rollouts
 from gateseg.hallway.clearance import VOXEL, clearance, look_up, tabulate
 from gateseg.hallway.maps import FREE, GRID, MAPS, RANGE, VALUE, bin_directions
-from gateseg.hallway.rollouts import RADIUS, StandIn
-from gateseg.hallway.scenes.building import ROOMY, Building
+from gateseg.hallway.rollouts import DRONE_RADIUS_METRES, SurrogatePolicy
+from gateseg.hallway.scenes.building import MAX_CLEARANCE_METRES, Building
 from gateseg.hallway.simulator import cells, fly, reachable, touches
 from gateseg.hallway.steering import Steering
 from gateseg.render.props import tube
@@ -48,15 +48,18 @@ def test_collision_distances_agree_with_brute_force(building):
 
 def test_the_table_follows_the_exact_clearance(building):
     points = np.random.default_rng(0).uniform(*building.plan.bounds, (2000, 3))
-    exact = np.array([min(clearance(building.scene.faces, point), ROOMY) for point in points])
-    errors = np.abs([look_up(building.field, tuple(point)) for point in points] - exact)[exact > RADIUS]
+    exact = np.array([min(clearance(building.scene.faces, point), MAX_CLEARANCE_METRES) for point in points])
+    errors = np.abs([look_up(building.field, tuple(point)) for point in points] - exact)[exact > DRONE_RADIUS_METRES]
     assert errors.max() < VOXEL / 2 and errors.mean() < 0.003
 
 
 def test_a_step_that_only_grazes_a_pole_on_its_way_collides():
     start, end = np.array([-0.1, 0, 1]), np.array([0.1, 0, 1])
-    near, far = (as_faces(tube((0, RADIUS + gap, 0), (0, RADIUS + gap, 2), 0.001)) for gap in (-0.005, 0.005))
-    assert min(clearance(near, start), clearance(near, end)) > RADIUS
+    near, far = (
+        as_faces(tube((0, DRONE_RADIUS_METRES + gap, 0), (0, DRONE_RADIUS_METRES + gap, 2), 0.001))
+        for gap in (-0.005, 0.005)
+    )
+    assert min(clearance(near, start), clearance(near, end)) > DRONE_RADIUS_METRES
     assert touches(near, start, end) and not touches(far, start, end)
 
 
@@ -76,8 +79,8 @@ def test_the_reachable_floor_is_the_plans(building):
 
 
 def test_returns_are_the_papers_reward_summed_over_five_steps():
-    field = tabulate(as_faces(box((0, 0, 0), (4, 4, 4))), np.zeros(3), np.full(3, 4.0), ROOMY)
-    straight, ahead = StandIn.straight(DIRECTIONS), AHEAD[None]
+    field = tabulate(as_faces(box((0, 0, 0), (4, 4, 4))), np.zeros(3), np.full(3, 4.0), MAX_CLEARANCE_METRES)
+    straight, ahead = SurrogatePolicy.straight(DIRECTIONS), AHEAD[None]
     values = [rollouts.returns(field, (x, 2.0, 2.0, 1.0, 0.0), straight, ahead)[0] for x in (1.0, 2.6, 3.7)]
     approach = 1 + 0.8 * 0.5  # clearances of 1 m, 0.6 m and then a collision
     assert values == pytest.approx([1, approach / sum(0.8**n for n in range(5)), 0], abs=1e-3)
@@ -86,10 +89,10 @@ def test_returns_are_the_papers_reward_summed_over_five_steps():
 
 
 def test_a_fitted_stand_in_follows_its_teacher(building):
-    rng, straight = Random(0), StandIn.straight(DIRECTIONS)
+    rng, straight = Random(0), SurrogatePolicy.straight(DIRECTIONS)
     states = [(*building.random_place(rng, 0.5, (1, 2)).tolist(), math.cos(n), math.sin(n)) for n in range(300)]
     taught = [rollouts.action_values(building.field, state, straight, DIRECTIONS) for state in states]
-    fitted = straight.fitted(np.array([straight.feel(building.field, state) for state in states]), np.array(taught))
+    fitted = straight.fitted(np.array([straight.probe(building.field, state) for state in states]), np.array(taught))
     before, after = (
         np.mean([rollouts.returns(building.field, state, policy, AHEAD[None]) for state in states])
         for policy in (straight, fitted)

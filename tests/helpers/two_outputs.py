@@ -9,10 +9,12 @@ from gateseg.gates.task import TASK as GATES
 from gateseg.gates.training.objective import GateObjective
 from gateseg.training.networks import CompactEncoder, Decoder, Network
 
-TASK = replace(GATES, name="two-outputs", outputs=("mask", "colour"), objective="two_outputs:ColourObjective")
+TASK = replace(GATES, name="two-outputs", objective="two_outputs:ColourObjective")
 
 
 class ColourDecoder(Decoder):
+    outputs = "mask", "colour"
+
     def __init__(self, channels, widths):
         super().__init__(channels, widths)
         self.colour = nn.Conv2d(channels[0], 3, 1)

@@ -22,7 +22,7 @@ from gateseg.render.scene import Scene, material
 from gateseg.render.textures.atlas import Atlas
 from gateseg.render.textures.library import TextureLibrary
 
-WHITE_LIGHT = material(glows=True)
+WHITE_LIGHT = material(emissive=True)
 LENSES = [
     Camera("double-sphere", 160, 90, 38, 41, 83.2, 42.1, xi=-0.2, alpha=0.58),
     Camera("eucm", 160, 90, 55, 55, 79.5, 44.5, alpha=0.62, beta=1.1),

@@ -19,7 +19,7 @@ from gateseg.data.store import Dataset, Manifest, Source, write_shard
 from gateseg.training.arguments import parse_settings
 from gateseg.training.checkpoints import read_checkpoint
 from gateseg.training.fit import FitSettings, fit, is_finished
-from gateseg.training.loading import Draws, Examples
+from gateseg.training.loading import Examples, WeightedSampler
 
 SMALL = ["--data.workers=0", "--data.batch_size=4"]
 
@@ -129,7 +129,7 @@ def test_a_checkpoint_runs_no_code(tmp_path, cli):
 
 def test_augmentation_depends_on_the_run_the_epoch_and_the_sample(built):
     examples = Examples(Dataset(built.dataset), (128, 128), (96, 96))
-    draws = Draws([(np.array([7]), 1.0)], 2, seed=0, augment=True, rank=0, ranks=1)
+    draws = WeightedSampler([(np.array([7]), 1.0)], 2, seed=0, augment=True, rank=0, ranks=1)
     first, again = [[examples[draw]["image"].tobytes() for draw in draws] for _ in range(2)]
     draws.set_epoch(1)
     assert first == again
@@ -139,5 +139,5 @@ def test_augmentation_depends_on_the_run_the_epoch_and_the_sample(built):
 
 def test_sources_are_weighted_and_processes_share_an_epoch():
     sources = [(np.arange(300), 300.0), (np.array([1000]), 100.0)]
-    shares = [[index for index, _ in Draws(sources, 400, 0, True, rank, 2)] for rank in (0, 1)]
+    shares = [[index for index, _ in WeightedSampler(sources, 400, 0, True, rank, 2)] for rank in (0, 1)]
     assert sorted(shares[0] + shares[1]) == [*range(300), *[1000] * 100]

@@ -88,11 +88,11 @@ class Drone(Settings):
     def _check_sticks(self, airframe: Mapping[str, Any], idle: float) -> None:
         assert self.thrust_map
         sticks, wanted = self.sticks, airframe["max_body_rates"]
-        if any(most < rate for most, rate in zip(sticks.most_rates, wanted, strict=True)):
+        if any(most < rate for most, rate in zip(sticks.max_rates, wanted, strict=True)):
             raise InputError(
                 f"{sticks.config.source}: the policy may ask for {[math.ceil(math.degrees(rate)) for rate in wanted]} "
                 f"deg/s, and rateprofile {sticks.config.rateprofile} reaches "
-                f"{[round(math.degrees(rate)) for rate in sticks.most_rates]}. Raise its rates and rate limits, "
+                f"{[round(math.degrees(rate)) for rate in sticks.max_rates]}. Raise its rates and rate limits, "
                 "centre mid_rc and rxrange, and save `diff all` again."
             )
         least, most = np.interp(sticks.throttle_span, *np.transpose(self.thrust_map))

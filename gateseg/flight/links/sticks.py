@@ -104,7 +104,7 @@ class Sticks:
             self._curves.append((np.radians(rate_curve(config, axis, offsets / (500 - band))), band + offsets))
         pulses = np.linspace(idle, full, 1001)
         self._throttles = throttle_curve(config, (pulses - config.min_check) / (2000 - config.min_check)), pulses
-        self.most_rates = [float(rates[-1]) for rates, _ in self._curves]
+        self.max_rates = [float(rates[-1]) for rates, _ in self._curves]
         """The highest roll, pitch and yaw rates, in rad/s either way."""
         self.throttle_span = float(self._throttles[0][0]), float(self._throttles[0][-1])
 

@@ -38,7 +38,7 @@ class DetectedGate:
     lines: list[np.ndarray] = field(default_factory=list, repr=False)
     """Points of the edges that were seen, (N, 2) for each."""
 
-    def outline(self) -> np.ndarray:
+    def contour(self) -> np.ndarray:
         """Return the edges that were seen as one closed line, (N, 2), through the corners if it has any."""
         points = np.concatenate([*self.lines, *[self.corners] * (len(self.lines) > 1)])
         x, y = (points - self.corners.mean(0)).T

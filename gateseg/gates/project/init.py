@@ -20,8 +20,8 @@ from gateseg.data.recipe import Recipe
 from gateseg.gates.project.clicking import click_corners
 from gateseg.gates.project.gate_photo import GateFace, cut_face, parse_corners
 from gateseg.gates.templates import fill
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.camera import Camera
-from gateseg.geometry.camera_yaml import save_camera
 from gateseg.geometry.gates import Gate
 from gateseg.io.drawing import annotate, contact_sheet, fit
 from gateseg.io.images import find_images, load_image, save_image

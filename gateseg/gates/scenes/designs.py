@@ -50,7 +50,7 @@ def random_design(rng: Random, library: TextureLibrary) -> Gate:
         depth=bar * rng.uniform(0.5, 1.1),
         support=rng.choices(["pole", "feet", "none"], [5, 3, 2] if tube else [1, 7, 2])[0],
     )
-    return gate.model_copy(update={"front": library.keep(_face(rng, gate))})
+    return gate.model_copy(update={"front": library.add_picture(_face(rng, gate))})
 
 
 def _face(rng: Random, gate: Gate) -> np.ndarray:

@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from gateseg.gates.scenes.gate_looks import add_backing, add_gate, metal, mottled
+from gateseg.gates.scenes.gate_materials import add_backing, add_gate, metal, mottled
 from gateseg.geometry.faces import ELLIPSE, ORIGIN, RECTANGLE, TRIANGLE, Face, Triple, U, V, box, face
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import Pose, rotation
@@ -148,7 +148,7 @@ class _Distractors:
         for side in box((-half, -half, -half), (half, half, half)):
             repeats = log_uniform(rng, 0.8, 2.2)
             mapping = rng.choice([-1, 1]) * repeats, 0, rng.random(), 0, repeats, rng.random()
-            self.put(side, material(rng.choice(self.library.photos), mapping=mapping, glows=True))
+            self.put(side, material(rng.choice(self.library.photos), mapping=mapping, emissive=True))
 
     def room(self) -> None:
         """Add the floor, the ceiling, and walls made of several pictures each."""
@@ -298,4 +298,4 @@ class _Distractors:
             shape = face((x, y, z), (size, 0, 0), (0, size, 0), ELLIPSE)
         else:
             shape = self.upright(size / 2, size / 2, z, ELLIPSE)
-        self.put(shape, material(tint=colour, glows=True))
+        self.put(shape, material(tint=colour, emissive=True))

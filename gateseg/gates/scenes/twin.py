@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from gateseg.core.config import Settings, by_name, load_settings
-from gateseg.gates.scenes.gate_looks import add_gate
+from gateseg.gates.scenes.gate_materials import add_gate
 from gateseg.gates.scenes.twin_halls import HallStyle, build_hall
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import Pose, Shot, rotation

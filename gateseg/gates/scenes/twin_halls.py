@@ -136,7 +136,7 @@ class _Builder:
                     self.add(tube(low, next_low, 0.11) + tube(low, peak, 0.06) + tube(peak, next_low, 0.06), self.steel)
                     if self.daylight and number in (2, 7):
                         pane = face((x + 0.6, y, z - 0.03), (min(2.5, self.x1 - x - 0.7), 0, 0), slope)
-                        self.add([pane], material(self.window, (2.2, 2.2, 2.2), glows=True))
+                        self.add([pane], material(self.window, (2.2, 2.2, 2.2), emissive=True))
         for _ in range(rng.randint(1, 3)):
             y, z = rng.uniform(self.y0 + 1, self.y1 - 1), self.height - rng.uniform(0.7, 0.9)
             self.add(tube((self.x0, y, z), (self.x1, y, z), rng.uniform(0.12, 0.35), 8), ALUMINIUM)
@@ -162,7 +162,7 @@ class _Builder:
             here, draw = pose @ Pose(np.array([0, y, 0])), rng.random()
             add(block(0.3, 0.3, 0, height, 0.15, bay / 2)[:4], self.steel, here)
             if has_windows and kind != "curtain":
-                panes = material(self.window, (1.9 if self.daylight else 0.2,) * 3, glows=self.daylight)
+                panes = material(self.window, (1.9 if self.daylight else 0.2,) * 3, emissive=self.daylight)
                 add([board(bay * 0.7, sill + height * 0.2, sill, 0.02)], panes, here)
             if draw < 0.2:
                 add(block(0.08, 1.8, 0, 2.2, 0.04), self.props.material_in(rng.choice([self.accent, (0.3,) * 3])), here)

@@ -79,8 +79,8 @@ def _unlabelled(path: Path) -> FrameSet:
 
 
 def _labelled(footage: Footage) -> FrameSet:
-    inventory = footage.survey
-    unlabelled = np.flatnonzero([not ref.labelled for ref in inventory.takes])
+    inventory = footage.inventory
+    unlabelled = np.flatnonzero([not ref.labelled for ref in inventory.refs])
     if len(unlabelled):
         log.warning(
             "%s: %d frames are unlabelled, and are not scored. If they show no gate, add --rest-negative.",
@@ -88,7 +88,7 @@ def _labelled(footage: Footage) -> FrameSet:
             len(unlabelled),
         )
     shown = set(spread(unlabelled, UNLABELLED_SHOWN))
-    refs = [ref for number, ref in enumerate(inventory.takes) if ref.labelled or number in shown]
+    refs = [ref for number, ref in enumerate(inventory.refs) if ref.labelled or number in shown]
     skipped: list[str] = []
 
     def samples() -> Iterator[Sample]:

@@ -21,8 +21,8 @@ from gateseg.data.recordings.videos import Video
 from gateseg.data.sources import fingerprint
 from gateseg.data.store import MANIFEST
 from gateseg.gates.sources.pose_labels import Mount, PoseLabeller, pose_labellers
+from gateseg.geometry.calibration_files.camera_yaml import CameraReference
 from gateseg.geometry.camera import Camera
-from gateseg.geometry.camera_yaml import CameraReference
 from gateseg.geometry.regions import Meaning
 from gateseg.geometry.tracks import Track
 from gateseg.io.bags.containers import bag_files, is_bag
@@ -53,7 +53,7 @@ class FrameRef(NamedTuple):
 class Inventory:
     """The list of an input's frames, made without reading them."""
 
-    takes: list[FrameRef] = field(default_factory=list)
+    refs: list[FrameRef] = field(default_factory=list)
     fingerprints: dict[str, str] = field(default_factory=dict)
     ignored: Counter[str] = field(default_factory=Counter)
     """How many labels were of no use, by reason."""
@@ -106,7 +106,7 @@ class Footage(Settings):
         return self
 
     @cached_property
-    def survey(self) -> Inventory:
+    def inventory(self) -> Inventory:
         """List the frames and match their labels. Any fault that shows without decoding is raised here."""
         inventory = Inventory()
         origin = None if self.track else self.labels or (self.path if self.masks else corner_table(self.path))
@@ -121,16 +121,16 @@ class Footage(Settings):
                 entries = self._without_masks(entries, labelled=bool(origin or self.track))
             camera = self.camera or recording.camera()
             refs = [FrameRef(recording, entry, camera) for entry in entries]
-            inventory.takes += self._from_poses(refs) if self.track and refs else refs
+            inventory.refs += self._from_poses(refs) if self.track and refs else refs
             files += recording.files(entries)
-        if not inventory.takes:
+        if not inventory.refs:
             raise InputError(inventory.skipped[0] if inventory.skipped else f"{self.path}: it has no frames.")
         inventory.fingerprints[str(self.path)] = fingerprint(files)
         if self.poses:
             inventory.fingerprints[f"the pose log {self.poses}"] = fingerprint(bag_files(self.poses))
         if origin:
             inventory.fingerprints[f"the labelling in {origin}"] = fingerprint(labels.files)
-        elif not any(ref.labelled for ref in inventory.takes):
+        elif not any(ref.labelled for ref in inventory.refs):
             for unused in [file for file in find_files(self.path, _LABEL_SUFFIXES) if file.name != MANIFEST][:1]:
                 log.info("If %s holds labels, give it or its folder with --labels ('labels' in a recipe).", unused)
         self._from_labels(inventory, labels, origin or self.path)
@@ -144,14 +144,14 @@ class Footage(Settings):
         return frames or entries
 
     def _from_labels(self, inventory: Inventory, labels: LabelSet, origin: Path) -> None:
-        matched = match_frames(labels, [ref.entry.path for ref in inventory.takes], origin)
+        matched = match_frames(labels, [ref.entry.path for ref in inventory.refs], origin)
         inventory.ignored = +(labels.skipped + Counter({"with no frame": len(labels.frames) - len(matched)}))
-        for number, ref in enumerate(inventory.takes):
+        for number, ref in enumerate(inventory.refs):
             entry = matched.get(number)
             if entry and entry.usable:
-                inventory.takes[number] = ref._replace(labeller=entry)
+                inventory.refs[number] = ref._replace(labeller=entry)
             elif self.rest_negative and not (entry and entry.has_gates) and not ref.labelled:
-                inventory.takes[number] = ref._replace(labeller=Annotation())
+                inventory.refs[number] = ref._replace(labeller=Annotation())
         if labels.skipped:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in labels.skipped.items())
             log.warning("%s: skipped labels: %s.", origin, reasons)

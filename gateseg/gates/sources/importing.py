@@ -28,7 +28,7 @@ def import_footage(
     """Import every frame, or `count` of them, at `size` or else their camera's. `section` is as in a recipe."""
     if out.resolve() == footage.path:
         raise InputError(f"{out}: the dataset cannot go into the folder that it is read from. Choose another.")
-    refs = footage.survey.takes
+    refs = footage.inventory.refs
     cameras = {ref.camera for ref in refs}
     if to_camera and None in cameras:
         raise InputError(f"{footage.path}: it has no calibration to reproject from. Give one with --camera.")

@@ -77,9 +77,9 @@ class Recordings(SourceSettings):
         refs: list[FrameRef] = []
         unread: list[str] = []
         for footage in self.inputs:
-            fingerprints |= footage.survey.fingerprints
-            refs += footage.survey.takes
-            unread += footage.survey.skipped
+            fingerprints |= footage.inventory.fingerprints
+            refs += footage.inventory.refs
+            unread += footage.inventory.skipped
         refs = _in_sequences(self._choose(refs, context.name), context.name)
         view = _FrameTransform(context, self.rotation_deg, self.sweep_deg, self.keep_size)
         pixels = max(view.probe(list(group)) for _, group in groupby(refs, lambda ref: ref.recording))

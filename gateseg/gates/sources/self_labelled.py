@@ -67,7 +67,7 @@ def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray] | None:
     uncertain = [gate.corners for gate in detection.gates if not any(gate is other for other in confident)]
     # The mask's own ridge line, where there is one, follows a lens's curves better than straight sides do.
     labels = labels_from_corners([gate.corners for gate in confident], size)
-    labels = replace(labels, edges=join(gate.outline() for gate in confident))
+    labels = replace(labels, edges=join(gate.contour() for gate in confident))
     supervised, left_out = (
         rasterise(edges, size, BAND_WIDTH * size[0]) > 0
         for edges in (labels.edges, labels_from_corners(uncertain, size).edges)

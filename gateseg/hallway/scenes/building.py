@@ -13,14 +13,14 @@ from gateseg.core.jit import kernel
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.faces import ORIGIN, U, V
 from gateseg.geometry.pose import Shot, along, dot, minus, scaled, vector_at
-from gateseg.hallway.clearance import Field, clearance, look_up, tabulate
+from gateseg.hallway.clearance import DistanceField, clearance, look_up, tabulate
 from gateseg.hallway.scenes.decorator import decorate
 from gateseg.hallway.scenes.floor_plans import FloorPlan, in_sight, random_plan
 from gateseg.hallway.scenes.interiors import interior
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene
 
-ROOMY = 1.0  # metres at which clearance is clipped
+MAX_CLEARANCE_METRES = 1.0  # metres at which clearance is clipped
 RAYS = 2  # per pixel, where faces meet
 
 
@@ -50,9 +50,9 @@ class Building:
         return cls(floor, decorate(rng, floor, interior("test"), furnished), occlusion)
 
     @cached_property
-    def field(self) -> Field:
-        """Its clearances, up to `ROOMY`."""
-        return tabulate(self.scene.faces, *self.plan.bounds, ROOMY)
+    def field(self) -> DistanceField:
+        """Its clearances, up to `MAX_CLEARANCE_METRES`."""
+        return tabulate(self.scene.faces, *self.plan.bounds, MAX_CLEARANCE_METRES)
 
     @cached_property
     def _boxes(self) -> np.ndarray:
@@ -90,7 +90,7 @@ def _rays(camera: Camera) -> np.ndarray:
 
 @kernel
 def _soft_light(
-    field: Field,
+    field: DistanceField,
     planes: np.ndarray,
     lamps: np.ndarray,
     eye: np.ndarray,

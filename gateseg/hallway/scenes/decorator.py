@@ -42,7 +42,7 @@ class _Decorator:
         if kind == "books":
             return material(rng.choice(library.books), mapping=(1, 0, rng.random(), 0, 1, 0))
         if kind == "window":
-            return material(rng.choice(library.windows), (rng.uniform(0.3, 1.6),) * 3, glows=True)
+            return material(rng.choice(library.windows), (rng.uniform(0.3, 1.6),) * 3, emissive=True)
         if kind == "leaves":
             green = colorsys.hsv_to_rgb(rng.gauss(0.27, 0.06) % 1, rng.uniform(0.3, 0.9), rng.uniform(0.15, 0.8))
             return material(rng.choice(library.foliage), green, cutout=True)

@@ -17,7 +17,7 @@ from gateseg.hallway.maps import STEP_METRES
 from gateseg.hallway.navigator import Navigator
 from gateseg.hallway.scoring.depth import pair_frames, score_depth
 from gateseg.hallway.scoring.flights import BUILDINGS, CONTROLLERS, building_of, fly_all
-from gateseg.hallway.simulator import Flown
+from gateseg.hallway.simulator import FlightResult
 from gateseg.inference.backends import Backend
 from gateseg.io.figures import save_figure
 
@@ -65,7 +65,7 @@ def evaluate_hallway(
 
 def _score(
     model: Path, backend: Backend, settings: EvalSettings, rgbd: Path | None
-) -> tuple[dict[str, Any], dict[tuple[str, str], list[Flown]]]:
+) -> tuple[dict[str, Any], dict[tuple[str, str], list[FlightResult]]]:
     """Return the figures, and the flights by controller and setting."""
     result: dict[str, Any] = {"rgbd": score_depth(backend, pair_frames(rgbd))} if rgbd else {}
     flown = {}
@@ -99,7 +99,7 @@ def _plot_survival(path: Path, result: dict[str, Any]) -> None:
     save_figure(figure, path)
 
 
-def _plot_paths(path: Path, flights: list[Flown], seed: int, furnished: bool) -> None:
+def _plot_paths(path: Path, flights: list[FlightResult], seed: int, furnished: bool) -> None:
     """Draw each building from above, with its first flight in bold. A dot is a start, and a cross a collision."""
     figure = Figure(figsize=(13, 8.5), layout="constrained")
     for number, axes in enumerate(figure.subplots(2, BUILDINGS // 2).flat):

@@ -16,7 +16,7 @@ from gateseg.geometry.camera import Camera
 from gateseg.hallway import maps
 from gateseg.hallway.rollouts import State
 from gateseg.hallway.scenes.building import Building
-from gateseg.hallway.simulator import Flown, cells, fly, reachable
+from gateseg.hallway.simulator import FlightResult, cells, fly, reachable
 from gateseg.hallway.source import level_shot, random_state, true_maps
 from gateseg.hallway.steering import Steering
 from gateseg.inference.model import LoadedModel
@@ -69,7 +69,9 @@ def _pilot(controller: str, model: LoadedModel, building: Building, seed: int) -
     return pilot
 
 
-def _fly(model: Path, controller: str, flight: int, steps: int, seed: int, furnished: bool) -> tuple[int, Flown, float]:
+def _fly(
+    model: Path, controller: str, flight: int, steps: int, seed: int, furnished: bool
+) -> tuple[int, FlightResult, float]:
     building, start = building_of(flight % BUILDINGS, seed, furnished), start_of(flight, seed)
     flown = fly(building, start, _pilot(controller, LoadedModel(model, threads=1), building, flight), steps)
     floor = reachable(building, flown.path[0])
@@ -78,7 +80,7 @@ def _fly(model: Path, controller: str, flight: int, steps: int, seed: int, furni
 
 def fly_all(
     model: Path, controller: str, starts: int, steps: int, seed: int, furnished: bool, workers: int | None
-) -> tuple[list[Flown], dict[str, Any]]:
+) -> tuple[list[FlightResult], dict[str, Any]]:
     """Return a controller's flights, and their figures."""
     calls = [partial(_fly, model, controller, flight, steps, seed, furnished) for flight in range(starts)]
     with open_workers(workers, starts) as run:
@@ -87,7 +89,7 @@ def fly_all(
     return flights, figures(flights, [covered for *_, covered in results])
 
 
-def figures(flights: Sequence[Flown], covered: Sequence[float]) -> dict[str, Any]:
+def figures(flights: Sequence[FlightResult], covered: Sequence[float]) -> dict[str, Any]:
     """Sum up some flights, given the share of its reachable floor that each went over."""
     metres, collisions = [flown.metres for flown in flights], sum(flown.collided for flown in flights)
     return {

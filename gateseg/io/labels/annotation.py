@@ -17,7 +17,7 @@ from gateseg.geometry.corners import corner_order, labels_from_corners, without_
 from gateseg.geometry.edges import Labels
 from gateseg.geometry.polylines import closed, join
 from gateseg.geometry.raster import rasterise
-from gateseg.geometry.regions import SMALLEST, Meaning, fit_quad, trace
+from gateseg.geometry.regions import MIN_PIXELS, Meaning, fit_quad, trace
 
 UNIT: Size = (1, 1)
 """The size that coordinates from 0 to 1 refer to."""
@@ -89,22 +89,22 @@ class Annotation:
         lines += [without_border(scaled(line), size) for line in (*self.lines, *map(closed, self.outlines))]
         quads += [fit_quad(scaled(outline)) for outline in self.outlines]
         boxes = [scaled(box) for box in self.boxes]
-        doubts: list[np.ndarray] = []
+        uncertain: list[np.ndarray] = []
         for draw, meaning in self.masks:
             mask = draw(size)
             traced = trace(mask, meaning)
-            lines, quads, doubts = lines + traced.lines, quads + traced.quads, doubts + traced.doubts
+            lines, quads, uncertain = lines + traced.lines, quads + traced.quads, uncertain + traced.uncertain
             if not any(traced) and mask.any():  # too small to trace
                 boxes.append(np.cumsum(np.reshape(cv2.boundingRect(mask.astype(np.uint8)), (2, 2)), 0))
         labels = replace(labels_from_corners(quads, size, True), edges=join(lines))
         for visible, quad in zip(labels.visible, self.quads, strict=False):
             visible &= quad[corner_order(scaled(quad)), 2] > 0
-        if not len(labels.edges) and (doubts or boxes or (self.has_shapes and not quads)):
+        if not len(labels.edges) and (uncertain or boxes or (self.has_shapes and not quads)):
             return None, None
-        if not (doubts or boxes or self.valid):
+        if not (uncertain or boxes or self.valid):
             return labels, None
         width = IGNORE_BAND_SHARE * max(size)
-        unsure = rasterise(join(doubts), size, width) > 0
+        unsure = rasterise(join(uncertain), size, width) > 0
         for box in boxes:
             (left, top), (right, bottom) = (box + np.array([[-width], [width]]) / 2).clip(0).astype(int)
             unsure[top : bottom + 1, left : right + 1] = True
@@ -159,7 +159,7 @@ def _filled(polygons: list[np.ndarray], labelled: Size | None, size: Size) -> np
     rings = [polygon.clip(-MAX_COORDINATE, MAX_COORDINATE).round().astype(np.int32) for polygon in points]
     for ring in rings:  # in one call, OpenCV would leave out where two overlap
         cv2.fillPoly(canvas, [ring], (255,))
-    if len(rings) > 1 and not _has_hole(canvas, SMALLEST * scale**2):
+    if len(rings) > 1 and not _has_hole(canvas, MIN_PIXELS * scale**2):
         largest = sorted(rings, key=cv2.contourArea)[-MAX_OUTER_POLYGONS:]
         for ring in rings:
             if any(all(cv2.pointPolygonTest(outer, point, False) > 0 for point in ring.tolist()) for outer in largest):

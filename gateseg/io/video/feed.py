@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     """The time of the last one that differed from those before it."""
 
 
-class Stillness:
+class FreezeDetector:
     """Detects frozen video by frame differencing. It tolerates codec noise, and a receiver's on-screen clock."""
 
     def __init__(self) -> None:

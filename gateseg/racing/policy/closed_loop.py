@@ -46,7 +46,7 @@ class ClosedLoop:
                     for gate, shift in zip(simulator.gates, shifts, strict=True)
                 ]
             )
-            for shifts in simulator.sightings["shift"]
+            for shifts in simulator.gate_instances["shift"]
         ]
         self.view = np.empty((0, 0, 3), np.uint8)
         """The first drone's latest frame, beside the mask that its policy was given."""

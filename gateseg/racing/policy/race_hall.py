@@ -11,7 +11,7 @@ from random import Random
 
 import numpy as np
 
-from gateseg.gates.scenes.gate_looks import across_panel
+from gateseg.gates.scenes.gate_materials import across_panel
 from gateseg.gates.scenes.twin_halls import AISLE, HallStyle, build_hall
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, U, V, box
@@ -59,7 +59,7 @@ class RaceHall:
         empty.add(hall.faces[-1:], _rows(hall.materials[-1:]))  # the floor
         eye = np.array([(x0 + x1) / 2, (y0 + y1) / 2, EYE_HEIGHT])
         for side in box((x0, y0, 0), (x1, y1, top))[:5]:
-            empty.add([side], material(library.atlas.add(_seen_through(whole, side, eye)), glows=True))
+            empty.add([side], material(library.atlas.add(_seen_through(whole, side, eye)), emissive=True))
         props = Props(rng, empty, library)
         for add in [props.cone] * 3 + [props.mat] * 3:
             place = np.array([rng.uniform(x0 + 1, x1 - 1), rng.uniform(y0 + 1, y1 - 1), 0])

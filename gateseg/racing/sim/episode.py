@@ -9,7 +9,7 @@ from gateseg.core.jit import inlined, kernel
 from gateseg.flight.commands import RATE_HZ
 from gateseg.geometry.pose import Vector, along, dot, minus, norm, to_world, vector_at
 from gateseg.racing.sim.collisions import crossing, hits, in_gate_axes, in_opening
-from gateseg.racing.sim.progress import way_round, with_lining_up
+from gateseg.racing.sim.progress import path_around, with_alignment_penalty
 from gateseg.racing.sim.quadrotor import STATE, VARIATION, advance, axes_of, four_at
 from gateseg.racing.sim.race import LONGEST_COMMAND_DELAY, LONGEST_VIDEO_DELAY, Rewards
 
@@ -74,9 +74,11 @@ def uniform(rng: Any, span: Any) -> float:
 
 
 @inlined
-def gate_centre(solids: np.ndarray, sightings: np.ndarray, gate: int) -> Vector:
+def gate_centre(solids: np.ndarray, gate_instances: np.ndarray, gate: int) -> Vector:
     """Return a gate's centre, with the random shift that it has in one drone's episode."""
-    return along(vector_at(solids[gate % len(solids)].centre, 0), vector_at(sightings[gate % len(solids)].shift, 0), 1)
+    return along(
+        vector_at(solids[gate % len(solids)].centre, 0), vector_at(gate_instances[gate % len(solids)].shift, 0), 1
+    )
 
 
 @kernel
@@ -85,21 +87,21 @@ def reset(
     solids: np.ndarray,
     starts: np.ndarray,
     drones: np.ndarray,
-    sightings: np.ndarray,
+    gate_instances: np.ndarray,
     which: np.ndarray,
     rng: Any,
 ) -> None:
     """Start new flights for the drones numbered in `which`, with the paper's randomisation (section III-D).
 
-    For N drones and G gates, `drones` is (N,) DRONE, `solids` is (G,) and `sightings` is (N, G). `starts` is the
+    For N drones and G gates, `drones` is (N,) DRONE, `solids` is (G,) and `gate_instances` is (N, G). `starts` is the
     initial-state buffer: a row of STARTS_PER_GATE START records for each gate that has a next one.
     """
     for n in which:
         drone, r = drones[n], rules.randomisation
         for g in range(len(solids)):
             for i in range(3):
-                sightings[n, g].shift[i] = rules.gate_shift * rng.uniform(-1, 1)
-                sightings[n, g].shift[i] = sightings[n, solids[g].first].shift[i]
+                gate_instances[n, g].shift[i] = rules.gate_shift * rng.uniform(-1, 1)
+                gate_instances[n, g].shift[i] = gate_instances[n, solids[g].first].shift[i]
         variation = drone.variation
         variation.mass = 1 + r * rng.uniform(-0.05, 0.05)
         variation.thrust, variation.drag = 1 + r * rng.uniform(-0.2, 0.2), 1 + r * rng.uniform(-0.2, 0.2)
@@ -110,16 +112,16 @@ def reset(
             g = int(rng.random() * len(solids))
             drone.state = rules.start
             _run_up(rules, solids[g], drone.state, rng)
-            _randomise_start(rules, solids, sightings[n], drone, rules.hover_action, r * rules.buffer_spread, rng)
+            _randomise_start(rules, solids, gate_instances[n], drone, rules.hover_action, r * rules.buffer_spread, rng)
             drone.gate = g + len(solids) * rules.cyclic  # on the second lap, where `launch_limit` does not apply
         elif rng.random() < rules.buffer_share and len(starts):
             start = starts[int(rng.random() * len(starts)), int(rng.random() * STARTS_PER_GATE)]
             drone.state, drone.gate = start.state, start.gate
-            _randomise_start(rules, solids, sightings[n], drone, start.action, r * rules.buffer_spread, rng)
+            _randomise_start(rules, solids, gate_instances[n], drone, start.action, r * rules.buffer_spread, rng)
         else:
             drone.state, drone.gate = rules.start, 0
-            _randomise_start(rules, solids, sightings[n], drone, rules.hover_action, r, rng)
-        drone.leg = norm(minus(gate_centre(solids, sightings[n], drone.gate), vector_at(drone.state.position, 0)))
+            _randomise_start(rules, solids, gate_instances[n], drone, rules.hover_action, r, rng)
+        drone.leg = norm(minus(gate_centre(solids, gate_instances[n], drone.gate), vector_at(drone.state.position, 0)))
         drone.error_sum = drone.first_pass = drone.last_pass = drone.top_speed = 0.0
         drone.steps = drone.passes = drone.outcome = 0
         drone.flight += 1
@@ -138,7 +140,7 @@ def _run_up(rules: Any, solid: Any, state: Any, rng: Any) -> None:
 
 @kernel
 def _randomise_start(
-    rules: Any, solids: np.ndarray, sightings: np.ndarray, drone: Any, action: np.ndarray, spread: float, rng: Any
+    rules: Any, solids: np.ndarray, gate_instances: np.ndarray, drone: Any, action: np.ndarray, spread: float, rng: Any
 ) -> None:
     """Perturb a drone's state, clear of the gates and the floor, and fill its history as for a constant velocity."""
     state, q = drone.state, drone.state.attitude
@@ -147,7 +149,7 @@ def _randomise_start(
         for i, most in enumerate((0.8, 0.8, 0.6)):
             state.position[i] = base[i] + spread * rng.uniform(-most, most)
         position = vector_at(state.position, 0)
-        if not _crash(solids, sightings, position, position, 1.5 * rules.radius):
+        if not _crash(solids, gate_instances, position, position, 1.5 * rules.radius):
             break
     for i in range(3):
         state.velocity[i] += spread * rng.uniform(-0.8, 0.8)
@@ -165,9 +167,9 @@ def _randomise_start(
 
 
 @inlined
-def _crash(solids: np.ndarray, sightings: np.ndarray, start: Vector, end: Vector, radius: float) -> int:
+def _crash(solids: np.ndarray, gate_instances: np.ndarray, start: Vector, end: Vector, radius: float) -> int:
     for g in range(len(solids)):
-        solid, shift = solids[g], vector_at(sightings[g].shift, 0)
+        solid, shift = solids[g], vector_at(gate_instances[g].shift, 0)
         if hits(solid, in_gate_axes(solid, shift, start), in_gate_axes(solid, shift, end), radius):
             return HIT_GATE
     return FLYING if end[2] >= radius else HIT_FLOOR
@@ -186,7 +188,7 @@ def step(
     solids: np.ndarray,
     starts: np.ndarray,
     drones: np.ndarray,
-    sightings: np.ndarray,
+    gate_instances: np.ndarray,
     actions: np.ndarray,
     rng: Any,
 ) -> np.ndarray:
@@ -217,34 +219,34 @@ def step(
         excess = max(speed - (rules.speed_limit if drone.gate else rules.launch_limit), 0.0)
         cost = rules.action * math.sqrt(size) + rules.smoothness * change
         cost += rules.body_rates * dot(rates, rates) + rules.speeding * excess**2
-        rewards[n] = _reward_and_outcome(rules, solids, starts, drone, sightings[n], rng) - cost
+        rewards[n] = _reward_and_outcome(rules, solids, starts, drone, gate_instances[n], rng) - cost
     return rewards
 
 
 @inlined
-def _to_gate_axes(solids: np.ndarray, sightings: np.ndarray, g: int, point: Vector) -> Vector:
-    return in_gate_axes(solids[g], vector_at(sightings[g].shift, 0), point)
+def _to_gate_axes(solids: np.ndarray, gate_instances: np.ndarray, g: int, point: Vector) -> Vector:
+    return in_gate_axes(solids[g], vector_at(gate_instances[g].shift, 0), point)
 
 
 @inlined
 def _other_openings(
-    solids: np.ndarray, sightings: np.ndarray, drone: Any, g: int, last: int, start: Vector, end: Vector
+    solids: np.ndarray, gate_instances: np.ndarray, drone: Any, g: int, last: int, start: Vector, end: Vector
 ) -> tuple[int, bool]:
     """Return the outcome of a step through any opening but the next gate's, and whether it went through one."""
     through = False
     for h in range(len(solids)):
-        solid, offset = solids[h], minus(end, gate_centre(solids, sightings, h))
+        solid, offset = solids[h], minus(end, gate_centre(solids, gate_instances, h))
         if dot(offset, offset) > 2 * (solid.radius**2 + dot(minus(end, start), minus(end, start))):
             continue
         # An opening that the track lists twice is tested once: as the next gate, or else as the last.
         if solid.first == solids[g].first or (solid.first == solids[last].first and h != last):
             continue
         direction, _, y, z = crossing(
-            _to_gate_axes(solids, sightings, h, start), _to_gate_axes(solids, sightings, h, end)
+            _to_gate_axes(solids, gate_instances, h, start), _to_gate_axes(solids, gate_instances, h, end)
         )
         if not direction or in_opening(solid, y, z) <= 0:
             continue
-        goal = _to_gate_axes(solids, sightings, h, gate_centre(solids, sightings, g))
+        goal = _to_gate_axes(solids, gate_instances, h, gate_centre(solids, gate_instances, g))
         # A random start may lie before earlier gates, which the drone may then fly through on the way to its first.
         leads_up = not drone.passes and (h == last or (goal[0] > 0 and norm(goal) < drone.leg))
         if direction < 0 or not leads_up:
@@ -254,24 +256,26 @@ def _other_openings(
 
 
 @inlined
-def _path_length(solids: np.ndarray, sightings: np.ndarray, g: int, last: int, point: Vector, place: Vector) -> float:
+def _path_length(
+    solids: np.ndarray, gate_instances: np.ndarray, g: int, last: int, point: Vector, place: Vector
+) -> float:
     """Return the metres to gate `g`, round its frame and the last gate's. `place` is `point` in g's axes."""
-    length = way_round(solids[g], place, (0.0, 0.0, 0.0))
+    length = path_around(solids[g], place, (0.0, 0.0, 0.0))
     if solids[last].wall_number != solids[g].wall_number:
-        goal = _to_gate_axes(solids, sightings, last, gate_centre(solids, sightings, g))
+        goal = _to_gate_axes(solids, gate_instances, last, gate_centre(solids, gate_instances, g))
         if goal[0] < 0:
-            length = max(length, way_round(solids[last], _to_gate_axes(solids, sightings, last, point), goal))
+            length = max(length, path_around(solids[last], _to_gate_axes(solids, gate_instances, last, point), goal))
     return length
 
 
 @inlined
 def _reward_and_outcome(
-    rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, sightings: np.ndarray, rng: Any
+    rules: Any, solids: np.ndarray, starts: np.ndarray, drone: Any, gate_instances: np.ndarray, rng: Any
 ) -> float:
     """Record what the last step passed or hit, and return its progress, perception, pass and crash rewards."""
     start, end = vector_at(drone.poses[1].position, 0), vector_at(drone.state.position, 0)
     g = drone.gate % len(solids)
-    solid, shift, centre = solids[g], vector_at(sightings[g].shift, 0), gate_centre(solids, sightings, g)
+    solid, shift, centre = solids[g], vector_at(gate_instances[g].shift, 0), gate_centre(solids, gate_instances, g)
     ahead = minus(centre, end)
     distance, view = norm(ahead), to_world(axes_of(four_at(drone.state.attitude, 0)), vector_at(rules.mount, 6))
     angle = math.acos(min(max(dot(view, ahead) / max(distance, 1e-9), -1.0), 1.0))
@@ -279,23 +283,23 @@ def _reward_and_outcome(
     last = (g + len(solids) - 1) % len(solids) if g or rules.cyclic else g
     direction, share, y, z = crossing(before, after)
     margin = in_opening(solid, y, z) if direction else -math.inf
-    illegal, through = _other_openings(solids, sightings, drone, g, last, start, end)
+    illegal, through = _other_openings(solids, gate_instances, drone, g, last, start, end)
     missed = direction > 0 and -NEAR_MISS_METRES < margin <= 0
     if direction and margin <= 0 and last != g:  # leaving a gate crosses the plane of one that is above or beside it
-        _, aside, above = left = _to_gate_axes(solids, sightings, last, end)
+        _, aside, above = left = _to_gate_axes(solids, gate_instances, last, end)
         missed = missed and norm(left) > distance
         through |= solids[last].wall_number == solid.wall_number and in_opening(solids[last], aside, above) > 0
     if through or margin > 0:  # the path round a frame jumps in length at its opening, so use the straight line
         was, now = norm(before), norm(after)
     else:
         was, now = (
-            _path_length(solids, sightings, g, last, start, before),
-            _path_length(solids, sightings, g, last, end, after),
+            _path_length(solids, gate_instances, g, last, start, before),
+            _path_length(solids, gate_instances, g, last, end, after),
         )
-    gained = with_lining_up(was, before, rules.lining_up) - with_lining_up(now, after, rules.lining_up)
+    gained = with_alignment_penalty(was, before, rules.lining_up) - with_alignment_penalty(now, after, rules.lining_up)
     perception_share = min(max(gained / DT / rules.perception_speed, 0.0), 1.0) if rules.perception_speed else 1.0
     reward = rules.progress * gained + perception_share * rules.perception * math.exp(-(angle**4))
-    drone.outcome = _crash(solids, sightings, start, end, rules.radius)
+    drone.outcome = _crash(solids, gate_instances, start, end, rules.radius)
     if drone.outcome == FLYING:
         drone.outcome = WRONG_WAY if direction < 0 and margin > 0 else illegal
     if rules.misses_crash and drone.outcome == FLYING and (missed or distance > drone.leg + STRAY_METRES):
@@ -308,7 +312,7 @@ def _reward_and_outcome(
         drone.last_pass = (drone.steps - 1 + share) * DT
         drone.first_pass = drone.first_pass if drone.passes else drone.last_pass
         drone.error_sum, drone.passes, drone.gate = drone.error_sum + error, drone.passes + 1, drone.gate + 1
-        drone.leg = norm(minus(gate_centre(solids, sightings, drone.gate), end))
+        drone.leg = norm(minus(gate_centre(solids, gate_instances, drone.gate), end))
         if drone.gate > rules.last_gate:
             drone.outcome = FINISHED
             return reward + (0.0 if rules.cyclic else rules.finish)

@@ -55,13 +55,13 @@ def picture(mask: np.ndarray, side: int) -> np.ndarray:
 def draw(rules: Any, solids: np.ndarray, batch: Any, which: np.ndarray, view: Any, out: np.ndarray, rng: Any) -> None:
     """Draw the masks of the drones numbered in `which` into `out`, uint8 (len(which), 1, S, S).
 
-    For N drones and G gates, `batch` holds (N,) DRONE, (N, G) sightings, (N,) SENSOR and (N, G) confidence noise.
+    For N drones and G gates, `batch` holds (N,) DRONE, (N, G) gate_instances, (N,) SENSOR and (N, G) confidence noise.
     `view` holds the `Observer`'s gates, lens and half angle of view.
     """
-    drones, sightings, sensors, confidence_noise = batch
+    drones, gate_instances, sensors, confidence_noise = batch
     gates, lens, half_view = view
     for row, n in enumerate(which):
-        drone, seen, sensor, mask = drones[n], sightings[n], sensors[n], out[row, 0]
+        drone, seen, sensor, mask = drones[n], gate_instances[n], sensors[n], out[row, 0]
         mask.fill(0)
         if sensor.flight != drone.flight:
             _sample_sensor(rules, sensor, drone.flight, rng)
@@ -142,13 +142,13 @@ def _draw_false_positive(
 
 
 @inlined
-def _is_blank(rules: Any, solids: np.ndarray, drone: Any, sightings: np.ndarray, sensor: Any, rng: Any) -> bool:
+def _is_blank(rules: Any, solids: np.ndarray, drone: Any, gate_instances: np.ndarray, sensor: Any, rng: Any) -> bool:
     """Tell whether the video has dropped out. It does so once a lap, at a random point of a random leg."""
     lap = drone.gate // len(solids) * len(solids)
     if sensor.blank_gate < lap and sensor.blank_share == 0:
         sensor.blank_gate = drone.gate + int(rng.random() * (lap + len(solids) - drone.gate))
         sensor.blank_share = 1 - rng.random()
-    left = norm(minus(gate_centre(solids, sightings, drone.gate), vector_at(drone.state.position, 0))) / drone.leg
+    left = norm(minus(gate_centre(solids, gate_instances, drone.gate), vector_at(drone.state.position, 0))) / drone.leg
     due = drone.gate > sensor.blank_gate or (drone.gate == sensor.blank_gate and left < sensor.blank_share)
     if sensor.blank_share > 0 and due:
         sensor.blank_until, sensor.blank_share = drone.steps + uniform(rng, rules.blank_seconds) / DT, 0.0

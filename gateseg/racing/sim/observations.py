@@ -1,6 +1,6 @@
 """The observations that come from the simulator's state. A network gets each record as a flat float32 vector.
 
-For N drones and G gates, `drones` is (N,) DRONE, `solids` is (G,) and `sightings` is (N, G).
+For N drones and G gates, `drones` is (N,) DRONE, `solids` is (G,) and `gate_instances` is (N, G).
 """
 
 import math
@@ -112,13 +112,13 @@ def _write_alignment(out: Any, axes: Axes, ahead: Vector, normal: Vector, veloci
 
 
 @kernel
-def states(solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray) -> np.ndarray:
+def states(solids: np.ndarray, drones: np.ndarray, gate_instances: np.ndarray) -> np.ndarray:
     """Return (N,) STATE_OBSERVATION."""
     records = np.empty(len(drones), STATE_OBSERVATION)
     for n in range(len(drones)):
         out, state = records[n], drones[n].state
         position, axes = vector_at(state.position, 0), axes_of(four_at(state.attitude, 0))
-        ahead = minus(gate_centre(solids, sightings[n], drones[n].gate), position)
+        ahead = minus(gate_centre(solids, gate_instances[n], drones[n].gate), position)
         write(out.position, position)
         write(out.forward, axes[0])
         write(out.left, axes[1])
@@ -130,17 +130,19 @@ def states(solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray) -> np.
 
 
 @kernel
-def privileged(model: Any, rules: Any, solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray) -> np.ndarray:
+def privileged(
+    model: Any, rules: Any, solids: np.ndarray, drones: np.ndarray, gate_instances: np.ndarray
+) -> np.ndarray:
     """Return (N,) PRIVILEGED."""
     records = np.empty(len(drones), PRIVILEGED)
     for n in range(len(drones)):
         out, drone, state = records[n], drones[n], drones[n].state
         position, axes = vector_at(state.position, 0), axes_of(four_at(state.attitude, 0))
-        centre = gate_centre(solids, sightings[n], drone.gate)
+        centre = gate_centre(solids, gate_instances[n], drone.gate)
         normal = vector_at(solids[drone.gate % len(solids)].axes, 0)
         following, following_normal = along(centre, normal, 5), normal  # past the last gate, straight on
         if rules.cyclic or drone.gate + 1 < len(solids):
-            following = gate_centre(solids, sightings[n], drone.gate + 1)
+            following = gate_centre(solids, gate_instances[n], drone.gate + 1)
             following_normal = vector_at(solids[(drone.gate + 1) % len(solids)].axes, 0)
         ahead, velocity = minus(centre, position), vector_at(state.velocity, 0)
         thrust, torque = quadratic_loads(model, four_at(state.rotor_speeds, 0))
@@ -164,7 +166,7 @@ def privileged(model: Any, rules: Any, solids: np.ndarray, drones: np.ndarray, s
 
 @kernel
 def gate_rois(
-    rules: Any, solids: np.ndarray, drones: np.ndarray, sightings: np.ndarray, lens: np.ndarray
+    rules: Any, solids: np.ndarray, drones: np.ndarray, gate_instances: np.ndarray, lens: np.ndarray
 ) -> np.ndarray:
     """Return the region of interest (ROI) that holds the next gate in the next frame, (N, 3).
 
@@ -174,9 +176,12 @@ def gate_rois(
     for n in range(len(drones)):
         gate, (camera, axes) = drones[n].gate, camera_at(rules, drones[n], max(drones[n].video_delay - DT, 0.0))
         solid = solids[gate % len(solids)]
-        ahead = minus(gate_centre(solids, sightings[n], gate), camera)
+        ahead = minus(gate_centre(solids, gate_instances[n], gate), camera)
         if norm(ahead) < ROI_SWITCH * solid.opening[1] and (rules.cyclic or gate + 1 < len(solids)):
-            solid, ahead = solids[(gate + 1) % len(solids)], minus(gate_centre(solids, sightings[n], gate + 1), camera)
+            solid, ahead = (
+                solids[(gate + 1) % len(solids)],
+                minus(gate_centre(solids, gate_instances[n], gate + 1), camera),
+            )
         x, y, z = to_local(axes, ahead)
         u, v, valid = project_point(lens, x, y, max(z, 0.1))
         u, v = ((2 * u + 1) / lens[WIDTH] - 1, (2 * v + 1) / lens[HEIGHT] - 1) if valid else (np.sign(x), np.sign(y))

@@ -60,7 +60,7 @@ GATE = np.dtype(
         ("planes", "f4", (MAX_FACES, PLANE_SIZE)),  # the solid faces, as labels use them
     ]
 )
-SIGHTING = np.dtype([("shift", "f8", 3), ("strength", "f8"), ("in_view", "i8")])
+GATE_INSTANCE = np.dtype([("shift", "f8", 3), ("strength", "f8"), ("in_view", "i8")])
 """One drone's view of a gate: its displacement, its brightness in the mask (0 to 1), and a flag for `draw_gates`."""
 
 
@@ -82,10 +82,10 @@ class Observer:
 
     def draw(self, pose: Pose) -> np.ndarray:
         """Return the uint8 mask, (side, side), for a pose of the body."""
-        mask, sightings = np.zeros((self.side, self.side), np.uint8), np.zeros(len(self.gates), SIGHTING)
-        sightings["strength"] = 1
+        mask, gate_instances = np.zeros((self.side, self.side), np.uint8), np.zeros(len(self.gates), GATE_INSTANCE)
+        gate_instances["strength"] = 1
         eye, axes = tuple(map(float, pose.position)), tuple(map(tuple, (pose.rotation @ self.mount).T))
-        draw_gates(mask, self.gates, sightings, self.lens, self.half_view, eye, axes, LINE_WIDTH, 0.0, None)
+        draw_gates(mask, self.gates, gate_instances, self.lens, self.half_view, eye, axes, LINE_WIDTH, 0.0, None)
         return mask
 
 
@@ -128,7 +128,7 @@ def _pack_part(part: Any, faces: list[Face], first: int) -> np.ndarray:
 def draw_gates(
     mask: np.ndarray,
     gates: np.ndarray,
-    sightings: np.ndarray,
+    gate_instances: np.ndarray,
     lens: np.ndarray,
     half_view: float,
     eye: Vector,
@@ -140,16 +140,16 @@ def draw_gates(
     """Draw into a uint8 mask. A share `moved` of the segments is drawn at a random place, as corruption."""
     cos, sin = math.cos(half_view), math.sin(half_view)
     for g in range(len(gates)):
-        offset = minus(along(at(gates[g].centre, 0), at(sightings[g].shift, 0), 1.0), eye)
-        sightings[g].in_view = _in_cone(offset, gates[g].radius, axes[2], cos, sin)
+        offset = minus(along(at(gates[g].centre, 0), at(gate_instances[g].shift, 0), 1.0), eye)
+        gate_instances[g].in_view = _in_cone(offset, gates[g].radius, axes[2], cos, sin)
     limit = mask.shape[0] + width
     for g in range(len(gates)):
-        gate, peak, origin = gates[g], 255 * sightings[g].strength, minus(eye, at(sightings[g].shift, 0))
+        gate, peak, origin = gates[g], 255 * gate_instances[g].strength, minus(eye, at(gate_instances[g].shift, 0))
         offset = minus(at(gate.centre, 0), origin)
         if peak < 16 or not _in_cone(offset, gate.frame_radius, axes[2], cos, sin):
             continue
         face = int(dot(offset, at(gate.axes, 0)) < 0)
-        hidden, vertex_bits = _occluded_segments(gates, sightings, g, face, eye), gate.vertex_bits[face]
+        hidden, vertex_bits = _occluded_segments(gates, gate_instances, g, face, eye), gate.vertex_bits[face]
         u0, v0, valid0 = 0.0, 0.0, False
         run_u = run_v = math.nan  # where the line that is not yet drawn begins
         for k in range(SEGMENTS + 1):
@@ -203,16 +203,16 @@ def _may_hit(part: Any, start: Vector, ray: Vector, spread: float) -> bool:
 
 
 @inlined
-def _occluded_segments(gates: np.ndarray, sightings: np.ndarray, g: int, face: int, eye: Vector) -> int:
+def _occluded_segments(gates: np.ndarray, gate_instances: np.ndarray, g: int, face: int, eye: Vector) -> int:
     """Return a bit for each segment of a gate's rim, by its end's number: whether labels count its middle as hidden."""
-    gate, origin, hidden = gates[g], minus(eye, at(sightings[g].shift, 0)), 0
+    gate, origin, hidden = gates[g], minus(eye, at(gate_instances[g].shift, 0)), 0
     offset = minus(at(gate.centre, 0), origin)
     # A gate hides its own near rim only from between its two faces.
     hides_itself = abs(dot(offset, at(gate.axes, 0))) < gate.half_depth
     for h in range(len(gates)):
-        if not sightings[h].in_view or (h == g and not hides_itself):
+        if not gate_instances[h].in_view or (h == g and not hides_itself):
             continue
-        other, start = gates[h], minus(eye, at(sightings[h].shift, 0))
+        other, start = gates[h], minus(eye, at(gate_instances[h].shift, 0))
         axes = at(other.axes, 0), at(other.axes, 3), at(other.axes, 6)
         local_start, local_offset = to_local(axes, minus(start, at(other.centre, 0))), to_local(axes, offset)
         closing = -local_offset[0] if local_start[0] > 0 else local_offset[0]

@@ -37,7 +37,7 @@ def find_walls(solids: np.ndarray, radius: float) -> None:
 
 
 @inlined
-def way_round(solid: Any, place: Vector, goal: Vector) -> float:
+def path_around(solid: Any, place: Vector, goal: Vector) -> float:
     """Return the length of a path between two points in a gate's axes that does not go backwards through its wall.
 
     It is an arc about whichever edge of the wall makes it shortest. The true shortest path would graze the frame, and
@@ -62,6 +62,6 @@ def way_round(solid: Any, place: Vector, goal: Vector) -> float:
 
 
 @inlined
-def with_lining_up(way: float, place: Vector, detour: float) -> float:
+def with_alignment_penalty(way: float, place: Vector, detour: float) -> float:
     """Add to the path length from a place in a gate's axes a penalty, in metres, for the angle off its axis."""
     return way + detour * (way + min(place[0], 0.0)) / (way + HALF_DETOUR)

@@ -13,7 +13,7 @@ from gateseg.geometry.pose import rotation
 from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, command_scale, hover_action
 from gateseg.racing.sim import episode, masks, observations
 from gateseg.racing.sim.collisions import pack_solids
-from gateseg.racing.sim.observer import SIGHTING, Observer
+from gateseg.racing.sim.observer import GATE_INSTANCE, Observer
 from gateseg.racing.sim.quadrotor import hover_speed, make_state, pack_model
 from gateseg.racing.sim.race import Conditions, Race
 
@@ -50,7 +50,7 @@ class Simulator:
 
     def _allocate(self, drones: int) -> None:
         self.drones = np.zeros(drones, episode.DRONE)
-        self.sightings = np.zeros((drones, len(self.gates)), SIGHTING)
+        self.gate_instances = np.zeros((drones, len(self.gates)), GATE_INSTANCE)
         self.sensors = np.zeros(drones, masks.SENSOR)
         self.restart()
 
@@ -82,13 +82,13 @@ class Simulator:
             normal = gate.pose.rotation[:, 0]
             starts["state"] = self._state(gate.pose.position, math.atan2(normal[1], normal[0]), 2 * normal)
             starts["action"], starts["gate"] = self.rules["hover_action"], number
-        self.confidence_noise = self.rng.standard_normal(self.sightings.shape)
+        self.confidence_noise = self.rng.standard_normal(self.gate_instances.shape)
         self.reset(np.arange(len(self.drones)))
 
     def reset(self, which: np.ndarray) -> None:
         """Start new flights for the drones with these numbers."""
         if len(which):
-            episode.reset(self.rules, self.solids, self.starts, self.drones, self.sightings, which, self.rng)
+            episode.reset(self.rules, self.solids, self.starts, self.drones, self.gate_instances, which, self.rng)
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         """Fly (N, 4) actions, clipped to between -1 and 1, for one step. Return the rewards."""
@@ -96,7 +96,7 @@ class Simulator:
         if actions.shape != (len(self.drones), 4) or not np.isfinite(actions).all():
             raise InputError(f"actions must be four finite numbers for each of the {len(self.drones)} drones.")
         return episode.step(
-            self.model, self.rules, self.solids, self.starts, self.drones, self.sightings, actions, self.rng
+            self.model, self.rules, self.solids, self.starts, self.drones, self.gate_instances, actions, self.rng
         )
 
     @property
@@ -115,12 +115,12 @@ class Simulator:
 
     def gate_rois(self) -> np.ndarray:
         """Return the next gate's region of interest in each drone's next mask, (N, 3): see `observations.gate_rois`."""
-        return observations.gate_rois(self.rules, self.solids, self.drones, self.sightings, self.observer.lens)
+        return observations.gate_rois(self.rules, self.solids, self.drones, self.gate_instances, self.observer.lens)
 
     def _masks(self, which: np.ndarray) -> np.ndarray:
         out, observer = np.empty((len(which), *SHAPES["mask"]), np.uint8), self.observer
         view = observer.gates, observer.lens, observer.half_view
-        batch = self.drones, self.sightings, self.sensors, self.confidence_noise
+        batch = self.drones, self.gate_instances, self.sensors, self.confidence_noise
         masks.draw(self.rules, self.solids, batch, which, view, out, self.rng)
         return out
 
@@ -128,8 +128,8 @@ class Simulator:
         return self.drones["actions"][:, :PAST_ACTIONS].astype(np.float32).reshape(len(self.drones), -1)
 
     def _states(self) -> np.ndarray:
-        return observations.flatten(observations.states(self.solids, self.drones, self.sightings))
+        return observations.flatten(observations.states(self.solids, self.drones, self.gate_instances))
 
     def _privileged(self) -> np.ndarray:
-        records = observations.privileged(self.model, self.rules, self.solids, self.drones, self.sightings)
+        records = observations.privileged(self.model, self.rules, self.solids, self.drones, self.gate_instances)
         return observations.flatten(records)

@@ -33,7 +33,7 @@ class TextureLibrary:
     def picture(self, path: Path) -> tuple[int, patterns.Colour]:
         """Return a picture file's texture and its median colour."""
         if path not in self._pictures:
-            self.keep(load_image(path), path)
+            self.add_picture(load_image(path), path)
         return self._pictures[path]
 
     def colour_of(self, rng: Random, gate: Gate) -> patterns.Colour:
@@ -44,7 +44,7 @@ class TextureLibrary:
         red, green, blue = (face[rng.randrange(len(face)), rng.randrange(len(face)), :3] / 255).tolist()
         return red, green, blue
 
-    def keep(self, image: np.ndarray, path: Path | None = None) -> Path:
+    def add_picture(self, image: np.ndarray, path: Path | None = None) -> Path:
         """Add a picture, and return the path that `picture` knows it by. No file is written."""
         path = path or Path(f"<picture {len(self._pictures)}>")
         red, green, blue = (np.median(image[::8, ::8], axis=(0, 1)) / 255).tolist()

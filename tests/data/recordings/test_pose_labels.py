@@ -11,8 +11,8 @@ from gateseg.core.errors import InputError
 from gateseg.data.store import Dataset
 from gateseg.gates.sources.footage import Footage
 from gateseg.gates.sources.pose_labels import Mount
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.camera import Camera
-from gateseg.geometry.camera_yaml import save_camera
 from gateseg.geometry.tracks import Track
 from gateseg.io.images import save_image
 from gateseg.io.pose_log import read_pose_file, read_pose_topic
@@ -134,7 +134,7 @@ def test_kalibrs_time_shift_adds_to_the_offset(tmp_path):
         "cam0: {T_cam_imu: [[0,-1,0,0], [0,0,-1,0], [1,0,0,0], [0,0,0,1]], timeshift_cam_imu: -0.03}"
     )
     inputs = {"path": tmp_path / "frames", "poses": tmp_path / "log.txt", "mount": str(tmp_path / "k.yaml")}
-    (take,) = Footage(**inputs, camera="fpv", track="figure8", time_offset=10).survey.takes
+    (take,) = Footage(**inputs, camera="fpv", track="figure8", time_offset=10).inventory.refs
     assert take.labeller.pose.position == pytest.approx([0.7, 0, 1.5])  # Kalibr's t_imu = t_cam + shift
 
 
@@ -166,7 +166,7 @@ def test_reprojected_pose_labels_lie_on_the_edge_in_the_picture(flight_bag, tmp_
     (tmp_path / "track.json").write_text(track.model_dump_json())
     scene = Scene(Atlas())
     for number, gate in enumerate(track.placed()):
-        scene.add(gate.faces()[:2], material(tint=np.eye(3)[number % 3], glows=True))
+        scene.add(gate.faces()[:2], material(tint=np.eye(3)[number % 3], emissive=True))
     flight = flight_bag.Flight(track, 7, replace(flight_bag.CAMERA, distortion=(-0.2, 0.05, 0.002, 0, 0)), 0.02)
     flight_bag.write_bag(tmp_path / "flight.bag", scene, flight, 12)
     options = "--track", tmp_path / "track.json", "--mount", ",".join(map(str, flight_bag.MOUNT)), "--readout", 0.02

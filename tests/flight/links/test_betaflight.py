@@ -92,7 +92,7 @@ def test_a_drone_file_names_its_diff_from_its_own_folder(tmp_path):
 def test_a_real_diff(real_data):
     found = read_config(real_data / "drones/tii-diff-all.txt")
     assert (found.version, found.rateprofile, found.settings["p_roll"]) == ((4, 3, 1), 1, "63")
-    assert np.degrees(Sticks(found).most_rates) == pytest.approx([200 * (2.02 + 14.54 * 0.02)] * 3)
+    assert np.degrees(Sticks(found).max_rates) == pytest.approx([200 * (2.02 + 14.54 * 0.02)] * 3)
 
 
 @pytest.mark.parametrize(

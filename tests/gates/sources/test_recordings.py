@@ -7,8 +7,8 @@ from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.store import Dataset
 from gateseg.gates.sources import recordings as real
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.camera import Camera
-from gateseg.geometry.camera_yaml import save_camera
 from gateseg.io.images import save_image
 
 PINHOLE = Camera("pinhole", 64, 48, 60, 60, 31.5, 23.5)

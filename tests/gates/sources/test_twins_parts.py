@@ -7,7 +7,7 @@ import pytest
 
 from gateseg.core.errors import InputError
 from gateseg.gates.scenes.flight_lines import FlightRanges, racing_shot
-from gateseg.gates.scenes.gate_looks import add_gate
+from gateseg.gates.scenes.gate_materials import add_gate
 from gateseg.gates.scenes.twin import Twin, place_gates
 from gateseg.gates.scenes.twin_halls import build_hall
 from gateseg.geometry.camera import Camera
@@ -111,7 +111,7 @@ def test_baked_light_is_read_back_on_the_right_side_and_place():
 def test_a_glossy_floor_reflects_by_fresnels_law():
     floor, walls = Scene(Atlas()), Scene(Atlas())
     floor.add([face((-20, -20, 0), (40, 0, 0), (0, 40, 0))], material(tint=(0, 0, 0)))
-    walls.add(box((-20, -20, -1), (20, 20, 20)), material(glows=True))
+    walls.add(box((-20, -20, -1), (20, 20, 20)), material(emissive=True))
     renderer = BakedRenderer(PbrScene.from_scene(floor, gloss=1, roughness=0.1) + PbrScene.from_scene(walls))
     for dip in 0.2, 1.5:
         pose = Pose(np.array([0, 0, 1.0]), rotation(pitch=dip) @ CAMERA_IN_BODY)

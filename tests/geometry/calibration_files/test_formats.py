@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gateseg import Camera, InputError
-from gateseg.geometry.camera_yaml import save_camera
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 
 KALIBR = """%YAML:1.0
 cam0: {camera_model: ds, intrinsics: [-0.2, 0.6, 300, 301, 320, 240], distortion_model: none, resolution: [640, 480]}

@@ -9,7 +9,7 @@ from gateseg.geometry.faces import to_planes
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.outlines import OUTLINES, polygon
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
-from gateseg.racing.sim.observer import SIGHTING, Observer, _occluded_segments
+from gateseg.racing.sim.observer import GATE_INSTANCE, Observer, _occluded_segments
 
 CAMERA = Camera("equidistant", 84, 84, 12, 12, 41.5, 41.5)  # it sees every direction
 
@@ -20,16 +20,18 @@ def test_a_segment_is_hidden_exactly_where_labels_hide_its_middle(shape, support
     monkeypatch.setitem(OUTLINES, "triangle", polygon([(-1, 0), (1, 0), (0.3, 1)]))
     rng, gate = np.random.default_rng(0), Gate(shape=shape, opening=1.5, border=0.2, depth=0.4, support=support)
     gates = [PlacedGate(gate, Pose(rng.uniform((-4, -4, 1.2), (4, 4, 4)), rotation(rng.normal()))) for _ in range(5)]
-    observer, sightings = Observer(gates, CAMERA, 0, 84), np.zeros(len(gates), SIGHTING)
-    sightings["shift"], sightings["in_view"] = rng.uniform(-0.3, 0.3, (len(gates), 3)) * [1, 1, 0], True
-    moved = [PlacedGate(gate, Pose(shift) @ one.pose) for one, shift in zip(gates, sightings["shift"], strict=True)]
+    observer, gate_instances = Observer(gates, CAMERA, 0, 84), np.zeros(len(gates), GATE_INSTANCE)
+    gate_instances["shift"], gate_instances["in_view"] = rng.uniform(-0.3, 0.3, (len(gates), 3)) * [1, 1, 0], True
+    moved = [
+        PlacedGate(gate, Pose(shift) @ one.pose) for one, shift in zip(gates, gate_instances["shift"], strict=True)
+    ]
     occluders, drawn, labelled = to_planes(np.concatenate([one.faces() for one in moved])), [], []
     for eye in rng.uniform((-5, -5, 0.2), (5, 5, 4), (60, 3)):
         motion = Shot(CAMERA, Pose(eye, CAMERA_IN_BODY)).motion
         for g, placed in enumerate(moved):
             back = int(placed.shows_back(eye))
-            bits = _occluded_segments(observer.gates, sightings, g, back, tuple(eye))
-            rim = observer.gates["rims"][g, back] + sightings["shift"][g]
+            bits = _occluded_segments(observer.gates, gate_instances, g, back, tuple(eye))
+            rim = observer.gates["rims"][g, back] + gate_instances["shift"][g]
             for k, middle in enumerate((rim[:-1] + rim[1:]) / 2, 1):
                 u, _, visible = observe_point(tuple(middle), occluders, CAMERA.lens, motion)
                 if np.isfinite(u):

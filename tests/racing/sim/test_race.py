@@ -221,7 +221,7 @@ def test_randomisation_has_the_papers_ranges(race):
         (Rotation.from_quat(drones["state"]["attitude"]).as_euler("XYZ", degrees=True), 20),
         (variation["mass"] - 1, 0.05),
         *((variation[name] - 1, 0.2) for name in ("thrust", "drag", "inertia")),
-        (simulator.sightings["shift"], 0.05),
+        (simulator.gate_instances["shift"], 0.05),
     ):
         assert values.max(0) == pytest.approx(most, rel=0.02) and -values.min(0) == pytest.approx(most, rel=0.02)
 
@@ -295,7 +295,7 @@ def test_an_impossible_airframe_is_named_with_its_cause(tmp_path, change, cause)
 
 def test_a_gate_that_is_flown_twice_moves_as_one(race, tmp_path):
     twice = changed(tmp_path, "track", "ellipse", places((0, 0, 2), (5, 3, 2), (0, 0, 2), (-5, 3, 2)))
-    shifts = simulate(race.on(twice), gate_shift=0.5).sightings["shift"][0]
+    shifts = simulate(race.on(twice), gate_shift=0.5).gate_instances["shift"][0]
     assert (shifts[0] == shifts[2]).all() and (shifts[0] != shifts[1]).all()
 
 

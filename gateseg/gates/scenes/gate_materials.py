@@ -30,12 +30,12 @@ def _printed(rng: Random, texture: int, mirrored: bool = False) -> Material:
     return material(texture, tint, [glare * rng.uniform(0.6, 1.4) for _ in range(3)], mapping)
 
 
-def across_panel(gate: Gate, look: Material) -> list[Material]:
+def across_panel(gate: Gate, whole: Material) -> list[Material]:
     """Return a material for each face of `gate.panel`, so that together they show one texture over the whole frame."""
     if gate.outline.face_kind != TRIANGLE:  # one face, whose (u, v) already span the frame
-        return [look]
-    mappings = np.reshape(look[MAPPING:TINT], (2, 3)) @ gate.panel_mappings()
-    return [(*look[:MAPPING], *mapping, *look[TINT:]) for mapping in mappings.reshape(-1, 6).tolist()]
+        return [whole]
+    mappings = np.reshape(whole[MAPPING:TINT], (2, 3)) @ gate.panel_mappings()
+    return [(*whole[:MAPPING], *mapping, *whole[TINT:]) for mapping in mappings.reshape(-1, 6).tolist()]
 
 
 def _walls(
@@ -48,7 +48,7 @@ def _walls(
         return [material(texture, tint, mapping=(count, 0, 0, 0, 1, 0), cutout=cutout) for count in bays]
     if style == "lit":
         return [
-            material(tint=scaled(random_colour(rng), rng.uniform(0, 2)), base=(rng.uniform(0.2, 1),) * 3, glows=True)
+            material(tint=scaled(random_colour(rng), rng.uniform(0, 2)), base=(rng.uniform(0.2, 1),) * 3, emissive=True)
         ] * len(walls)
     shade = rng.uniform(0.4, 1.1)
     paint = colour if style == "same" else random_colour(rng)
@@ -76,7 +76,7 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
         colour = scaled((red, green, blue), math.exp(rng.uniform(-0.5, 0.2)))
         front = mottled(rng, library, colour, rng.uniform(0, 0.4))
     if gate.frame == "tube" and rng.random() < 0.06:  # a rope of LEDs
-        front = material(tint=scaled(colour, 1.5), base=(rng.uniform(0, 0.6),) * 3, glows=True)
+        front = material(tint=scaled(colour, 1.5), base=(rng.uniform(0, 0.6),) * 3, emissive=True)
     if gate.back:
         back = _printed(rng, library.picture(gate.back)[0], mirrored=True)  # u runs leftwards, seen from behind
     elif gate.front and gate.frame == "panel" and rng.random() < 0.6:
@@ -84,7 +84,7 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
     else:
         back = front
 
-    faces, looks = (
+    faces, materials = (
         gate.panel(-gate.depth / 2) + gate.panel(gate.depth / 2),
         across_panel(gate, front) + across_panel(gate, back),
     )
@@ -96,15 +96,15 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
     for inner in True, False:
         walls = gate.walls(inner)
         faces += walls
-        looks += _walls(rng, library, gate, walls, colour, style if inner or style == "truss" else "same")
+        materials += _walls(rng, library, gate, walls, colour, style if inner or style == "truss" else "same")
     stand = gate.stand(placed.stand_height)
     faces += stand
-    looks += [material(tint=colour if gate.frame == "tube" and rng.random() < 0.6 else metal(rng))] * len(stand)
+    materials += [material(tint=colour if gate.frame == "tube" and rng.random() < 0.6 else metal(rng))] * len(stand)
     # Boards are fixed to the bounding box, so beside a polygon they would float.
     if rng.random() < 0.35 and gate.outline.face_kind != TRIANGLE:
-        board, board_look = _boards(rng, library, gate)
-        faces, looks = faces + board, looks + board_look
-    scene.add(faces, looks, placed.pose)
+        board, board_material = _boards(rng, library, gate)
+        faces, materials = faces + board, materials + board_material
+    scene.add(faces, materials, placed.pose)
     scene.gates.append(placed)
 
 
@@ -115,5 +115,5 @@ def add_backing(rng: Random, scene: Scene, library: TextureLibrary, placed: Plac
     shade = rng.choice([scaled(library.colour_of(rng, placed.gate), rng.uniform(0.3, 1)), scaled(metal(rng), 0.3)])
     meshes = rng.uniform(10, 40)
     netting = material(rng.choice(library.nets), metal(rng), mapping=(meshes, 0, 0, 0, meshes, 0), cutout=True)
-    look = netting if rng.random() < 0.3 else mottled(rng, library, shade, 0.2)
-    scene.add([face((x, left, top), (0, right - left, 0), (0, 0, bottom - top))], look, placed.pose)
+    backing = netting if rng.random() < 0.3 else mottled(rng, library, shade, 0.2)
+    scene.add([face((x, left, top), (0, right - left, 0), (0, 0, bottom - top))], backing, placed.pose)
