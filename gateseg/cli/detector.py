@@ -41,11 +41,20 @@ def _describe_gates(score: dict[str, Any]) -> str:
 
 
 def _describe_score(score: dict[str, Any]) -> str:
-    edges = (
-        "{name}, {images} {kind} images at {tolerance:g} px: edge F1 {edge_f1:.3f}, precision {precision:.3f}, "
-        "recall {recall:.3f}, clean frames {clean_frames:.0%}"
-    )
-    return f"{edges.format_map(score)}\n  {_describe_gates(score)}; {score['false_gates']} false"
+    def figure(name: str) -> str:
+        return "none" if score[name] is None else f"{score[name]:.3f}"
+
+    head = "{name}, {images} {kind} images: ".format_map(score)
+    if score["required_gates"]:
+        head += f"gate F1 {figure('gate_f1')}, precision {figure('gate_precision')}, recall {figure('gate_recall')}, "
+    lines = [f"{head}{score['false_per_frame']:.2f} false gates a frame"]
+    if "edge_f1" in score:
+        edges = (
+            "  at {tolerance:g} px: edge F1 {edge_f1:.3f}, precision {precision:.3f}, recall {recall:.3f}, "
+            "clean frames {clean_frames:.0%}"
+        )
+        lines += [edges.format_map(score), f"  from 25 px wide: {_describe_gates(score)}; {score['false_gates']} false"]
+    return "\n".join(lines)
 
 
 def _describe_evaluation(result: dict[str, Any]) -> str:

@@ -22,5 +22,7 @@ class Sample:
     """The pixels on which the labels are valid, (H, W) bool. None means all."""
     target: np.ndarray | None = None
     """A dense training target in place of the edges, (h, w) uint8 over the whole frame."""
+    boxes: np.ndarray | None = None
+    """(G, 2, 2): boxes round the gates of a frame that has no other labels. They are scored on, and not stored."""
     jpeg: bytes | None = None
     """What to store for `image`, if it came from a JPEG and is unchanged."""

@@ -113,7 +113,7 @@ def _build(
         "checkpoint": str(checkpoint),
         "report": str(report),
         "samples": dataset.manifest.counts,
-        "scores": [score.figures() for score in scores if score.counts.images],
+        "scores": [score.figures() for score in scores if score.images],
         "latency": latency,
         "minutes": round(budget.tick() / 60, 2),
     }

@@ -59,7 +59,7 @@ def write_report(
         samples=samples,
         curves=_curves(history, {name for name, source in manifest.sources.items() if source.real}),
         scores=scores,
-        has_real_score=any(score.real and score.counts.images for score in scores),
+        has_real_score=any(score.real and score.images for score in scores),
         latency=latency,
         export_difference=export_difference,
     )

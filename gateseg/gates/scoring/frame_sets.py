@@ -11,6 +11,7 @@ import numpy as np
 
 from gateseg.core.config import validate
 from gateseg.core.errors import InputError
+from gateseg.core.images import size_of
 from gateseg.core.progress import log
 from gateseg.data.sample import Sample
 from gateseg.data.store import MANIFEST, Dataset, spread
@@ -18,6 +19,7 @@ from gateseg.gates.sources.footage import Footage
 from gateseg.gates.sources.recordings import read_frames
 from gateseg.geometry.edges import Labels
 from gateseg.io.images import warn_skipped
+from gateseg.io.labels.annotation import Annotation
 from gateseg.io.labels.finding import corner_table
 from gateseg.io.video.files import Frames
 
@@ -80,7 +82,8 @@ def _unlabelled(path: Path) -> FrameSet:
 
 def _labelled(footage: Footage) -> FrameSet:
     inventory = footage.inventory
-    unlabelled = np.flatnonzero([not ref.labelled for ref in inventory.refs])
+    scored = [ref.labelled or number in inventory.boxed for number, ref in enumerate(inventory.refs)]
+    unlabelled = np.flatnonzero(np.logical_not(scored))
     if len(unlabelled):
         log.warning(
             "%s: %d frames are unlabelled, and are not scored. If they show no gate, add --rest-negative.",
@@ -88,12 +91,30 @@ def _labelled(footage: Footage) -> FrameSet:
             len(unlabelled),
         )
     shown = set(spread(unlabelled, UNLABELLED_SHOWN))
-    refs = [ref for number, ref in enumerate(inventory.refs) if ref.labelled or number in shown]
+    refs = [ref for number, ref in enumerate(inventory.refs) if scored[number] or number in shown]
+    boxed = {
+        (ref.entry.sequence, ref.entry.name): inventory.boxed[n]
+        for n, ref in enumerate(inventory.refs)
+        if n in inventory.boxed
+    }
+    only_boxes = bool(boxed) and not any(
+        isinstance(ref.labeller, Annotation) and ref.labeller.has_shapes for ref in refs
+    )
     skipped: list[str] = []
 
     def samples() -> Iterator[Sample]:
         skipped[:] = inventory.skipped
-        yield from (sample for sample, _ in read_frames(refs, skipped))
+        for sample, _ in read_frames(refs, skipped):
+            if annotation := boxed.get((sample.sequence, sample.name)):
+                try:
+                    boxes, valid = annotation.box_labels(size_of(sample.image))
+                except InputError as error:
+                    skipped.append(f"{sample.name}: {error}")
+                    continue
+                sample = replace(sample, boxes=boxes, valid=valid)
+            elif only_boxes and sample.labels:  # a negative, to be judged as the set's other frames are
+                sample = replace(sample, labels=None, boxes=np.empty((0, 2, 2)))
+            yield sample
         warn_skipped(skipped)
 
     return FrameSet(footage.path.name, True, len(refs), samples, skipped.copy)

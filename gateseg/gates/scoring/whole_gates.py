@@ -1,4 +1,4 @@
-"""Scoring whole gates: how many are found, and how well their corners are placed."""
+"""Whole gates by their size: how many are found, and their corners' error in pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,13 +15,19 @@ MIN_OPENING_PIXELS = 25  # narrower gates are left out of the overall figures
 WIDTH_BINS = (0, MIN_OPENING_PIXELS, 50, 100, 200, np.inf)
 
 
-def _iou(a: np.ndarray, b: np.ndarray) -> float:
+def iou(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the intersection over union of two sets of points' convex hulls."""
+    if min(len(a), len(b)) < 3:
+        return 0.0
     hulls = [cv2.convexHull(corners.astype(np.float32)) for corners in (a, b)]
+    if min(map(len, hulls)) < 3:
+        return 0.0
     shared = cv2.intersectConvexConvex(hulls[0], hulls[1])[0]
     return shared / max(sum(map(cv2.contourArea, hulls)) - shared, 1e-9)
 
 
-def _in_valid_region(corners: np.ndarray, valid: np.ndarray | None) -> bool:
+def in_valid_region(corners: np.ndarray, valid: np.ndarray | None) -> bool:
+    """Tell whether a gate is centred where the labels are valid."""
     if valid is None:
         return True
     x, y = corners.mean(0).round().clip(0, np.array(valid.shape[::-1]) - 1).astype(int)
@@ -41,13 +47,11 @@ class GateScore:
         """Match one frame's gates, each (4, 2), with its labels. A detection centred outside `valid` is never false."""
         known = np.isfinite(labels.corners).all((1, 2))
         truths, visible = labels.corners[known], labels.visible[known]
-        overlaps = np.array([[_iou(truth, gate) for gate in found] for truth in truths]).reshape(
-            len(truths), len(found)
-        )
+        overlaps = np.array([[iou(truth, gate) for gate in found] for truth in truths]).reshape(len(truths), len(found))
         pairs = zip(*linear_sum_assignment(overlaps * (overlaps >= MIN_IOU), maximize=True), strict=True)
         numbers = {i: j for i, j in pairs if overlaps[i, j] >= MIN_IOU}
         matches = {i: found[j] for i, j in numbers.items()}
-        self.reported += sum(j in numbers.values() or _in_valid_region(gate, valid) for j, gate in enumerate(found))
+        self.reported += sum(j in numbers.values() or in_valid_region(gate, valid) for j, gate in enumerate(found))
         for i, truth in enumerate(truths):
             self.widths.append(float(np.linalg.norm(truth[[1, 2]] - truth[[0, 3]], axis=1).mean()))
             # At 45 degrees of roll the top left corner is ambiguous, so take the best cyclic order.

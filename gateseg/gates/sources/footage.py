@@ -59,6 +59,8 @@ class Inventory:
     """How many labels were of no use, by reason."""
     skipped: list[str] = field(default_factory=list)
     """A message for each file that is unreadable or cut off."""
+    boxed: dict[int, Annotation] = field(default_factory=dict)
+    """The entries of frames whose gates have only boxes, by their place in `refs`."""
 
 
 class Footage(Settings):
@@ -150,11 +152,14 @@ class Footage(Settings):
             entry = matched.get(number)
             if entry and entry.usable:
                 inventory.refs[number] = ref._replace(labeller=entry)
+            elif entry and entry.gate_boxes:
+                inventory.boxed[number] = entry
             elif self.rest_negative and not (entry and entry.has_gates) and not ref.labelled:
                 inventory.refs[number] = ref._replace(labeller=Annotation())
         if labels.skipped:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in labels.skipped.items())
-            log.warning("%s: skipped labels: %s.", origin, reasons)
+            note = " Boxes count for gate F1, but give no edges." if inventory.boxed else ""
+            log.warning("%s: skipped labels: %s.%s", origin, reasons, note)
 
     @cached_property
     def _shared_log(self) -> PoseLog | None:

@@ -43,6 +43,8 @@ class Annotation:
     """Functions from the frame's size to a mask, (H, W) bool, each with what its mask covers."""
     boxes: list[np.ndarray] = field(default_factory=list)
     """Ignore regions, each (2, 2): the boxes of gates whose edges are not all given."""
+    gate_boxes: list[np.ndarray] = field(default_factory=list)
+    """Those of them that are all that is given of a gate. They can be scored on, but not trained on."""
     valid: Callable[[Size], np.ndarray] | None = None
     """A function from the frame's size to the pixels on which the labels are valid, if the files say."""
     has_shapes: bool = False
@@ -54,6 +56,24 @@ class Annotation:
     def usable(self) -> bool:
         """Whether it gives a gate's edges, or says that there is none."""
         return bool(self.quads or self.outlines or self.lines or self.masks or not self.has_shapes)
+
+    def add_box(self, box: np.ndarray) -> None:
+        """Add a gate whose edges are not given."""
+        self.has_shapes = self.has_gates = True
+        self.boxes.append(box)
+        if box is not UNKNOWN_BOX:
+            self.gate_boxes.append(box)
+
+    def box_labels(self, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gates' boxes, (G, 2, 2), in a frame of this size, and the pixels outside other ignore regions."""
+        if self.size and self.size != UNIT:
+            check_shape(self.size, size, "its labels are")
+        valid = np.ones(size[::-1], bool)
+        for box in self.boxes:
+            if not any(box is own for own in self.gate_boxes):
+                corners = rescale_points(box, self.size or size, size).clip(0, MAX_COORDINATE).astype(int)
+                valid[corners[0, 1] : corners[1, 1] + 1, corners[0, 0] : corners[1, 0] + 1] = False
+        return rescale_points(np.array(self.gate_boxes), self.size or size, size), valid
 
     def add_corners(self, corners: np.ndarray, seen: np.ndarray | None = None) -> None:
         """Add a gate's four corners, (4, 2)."""

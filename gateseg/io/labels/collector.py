@@ -17,8 +17,13 @@ KEYPOINTS = "a gate has 4 keypoints, the corners of its opening, or 8, its outer
 
 
 def class_key(name: str) -> str:
-    """Normalise a class's name for comparison, also dropping spaces and dots."""
-    return re.sub(r"[\s.]+", "", normalise_name(name))
+    """Normalise a class's name for comparison, also dropping spaces, dots, hyphens and underscores."""
+    return re.sub(r"[\s._-]+", "", normalise_name(name))
+
+
+def _is_outer(name: str) -> bool:
+    """Return whether a class is named as a gate's outer outline."""
+    return bool(re.search("outer|outside|gateout$|^outgate", class_key(name)))
 
 
 def gate_classes(names: Collection[str], wanted: str | None, origin: Path) -> set[str]:
@@ -27,11 +32,10 @@ def gate_classes(names: Collection[str], wanted: str | None, origin: Path) -> se
         chosen = {name for name in names if class_key(name) == class_key(wanted)}
     else:
         possible = [name for name in names if not re.search(r"\bno[nt]?[\W_]*gate", normalise_name(name))]
-        gates = [name for name in possible if "gate" in class_key(name) and "outer" not in class_key(name)]
+        gates = [name for name in possible if "gate" in class_key(name) and not _is_outer(name)]
         # The last word says what a thing is: a round gate is a gate, and a gate post is not.
-        found = (
-            {name for name in gates if re.search(hint, class_key(name))} for hint in ("inner|opening", "gates?$", "")
-        )
+        hints = "inner|inside|opening", "gates?$", ""
+        found = ({name for name in gates if re.search(hint, class_key(name))} for hint in hints)
         chosen = next(filter(None, found), set(possible) if len(set(map(class_key, names))) == 1 else set())
     if names and not chosen:
         listed = ", ".join(sorted(names)[:20])
@@ -67,7 +71,7 @@ class Collector:
 
     def skip(self, annotation: Annotation, box: np.ndarray, reason: str = NO_CORNERS) -> None:
         """Note a gate whose edges are not given."""
-        annotation.boxes.append(box)
+        annotation.add_box(box)
         self.labels.skipped[reason] += 1
 
     def add_keypoints(

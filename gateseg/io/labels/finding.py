@@ -1,7 +1,7 @@
 """Telling label formats apart, and matching their entries to frames."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -14,6 +14,7 @@ from gateseg.io.images import IMAGE_SUFFIXES
 from gateseg.io.labels.alphapilot import read_alphapilot
 from gateseg.io.labels.annotation import Annotation, LabelSet, normalise_name, required
 from gateseg.io.labels.coco import read_coco
+from gateseg.io.labels.collector import NO_CORNERS
 from gateseg.io.labels.corner_csv import read_corner_csv
 from gateseg.io.labels.cvat import VOC, read_cvat, root_tag
 from gateseg.io.labels.labelme import read_labelme
@@ -21,12 +22,13 @@ from gateseg.io.labels.masks import VALID_MASKS, is_mask, read_masks
 from gateseg.io.labels.yolo import is_label_file, is_yolo, read_yolo
 
 _FORMATS = "a corner table, CVAT's XML, COCO, LabelMe, YOLO, AlphaPilot's JSON or masks"
+_BOXES = "boxes.csv"
 
 
 def corner_table(folder: Path) -> Path | None:
-    """Return a folder's corners.csv."""
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    return next((file for file in files if file.name.lower() == "corners.csv"), None)
+    """Return a folder's corners.csv, or else its boxes.csv."""
+    files = {file.name.lower(): file for file in sorted(folder.iterdir(), reverse=True)} if folder.is_dir() else {}
+    return files.get("corners.csv") or files.get(_BOXES)
 
 
 def read_labels(path: Path, frames: Path, meaning: Meaning | None = None, category: str | None = None) -> LabelSet:
@@ -45,11 +47,12 @@ def read_labels(path: Path, frames: Path, meaning: Meaning | None = None, catego
     elif suffix == ".xml":
         labels = read_cvat(path, meaning, category)
     else:
-        labels = LabelSet()
-        for name, quads in read_corner_csv(path).items():
-            labels.frames[name] = Annotation()
-            for quad in quads:
-                labels.frames[name].add_corners(quad)
+        labels, boxes = LabelSet(), path.name.lower() == _BOXES
+        for name, gates in read_corner_csv(path, 2 if boxes else 4).items():
+            annotation = labels.frames[name] = Annotation()
+            for points in gates:
+                (annotation.add_box if boxes else annotation.add_corners)(points)
+            labels.skipped += Counter({NO_CORNERS: len(gates) * boxes})
     labels.files = [path]
     return labels
 
