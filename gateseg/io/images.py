@@ -55,6 +55,13 @@ def _heif_is_cut_off(path: Path) -> bool:
     return False
 
 
+def _why_unidentified(path: Path) -> str:
+    with path.open("rb") as file:
+        if file.read(4) in (b"II*\0", b"MM\0*"):
+            return "a TIFF that is damaged, or whose pixels are not of 8 or 16 bits a channel"
+    return "no known image format"
+
+
 @contextmanager
 def _open_header(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Yield an image that is not yet decoded."""
@@ -64,7 +71,8 @@ def _open_header(path: Path) -> Iterator[ImageFile.ImageFile]:
     if require_file(path).suffix.lower() in UNREAD_SUFFIXES:
         raise InputError(unread_kind(path))
     try:
-        with ignoring_warnings(), Image.open(path, formats=_FORMATS) as opened:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
+        with ignoring_warnings(), path.open("rb") as file, Image.open(file, formats=_FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if opened.format == "HEIF" and _heif_is_cut_off(path):
@@ -73,7 +81,7 @@ def _open_header(path: Path) -> Iterator[ImageFile.ImageFile]:
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
-        cause = "no known image format" if isinstance(error, Image.UnidentifiedImageError) else str(error).strip()
+        cause = _why_unidentified(path) if isinstance(error, Image.UnidentifiedImageError) else str(error).strip()
         raise InputError(f"{path}: cannot be read as an image ({cause}). Save it again as JPEG or PNG.") from None
 
 
@@ -85,10 +93,14 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         yield image
 
 
+def _tiff_bits(image: ImageFile.ImageFile) -> int:
+    return int(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)))
+
+
 def _pixels_16_bit(path: Path, image: ImageFile.ImageFile) -> np.ndarray | None:
     """Return the upright grey or RGB of an image that is stored in 16 bits of no stated range, or else None."""
     if image.format == "TIFF":
-        deep = image.mode != "F" and np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8
+        deep = image.mode != "F" and _tiff_bits(image) >= FULL_BITS
     else:
         layout = image.tile[0].args if image.format in ("PNG", "PPM") else None
         deep = layout in ("I;16B", "LA;16B", "RGB;16B", "RGBA;16B", ("RGB", 2**FULL_BITS - 1))
@@ -96,6 +108,8 @@ def _pixels_16_bit(path: Path, image: ImageFile.ImageFile) -> np.ndarray | None:
         return None
     if image.mode.startswith("I"):
         return np.asarray(ImageOps.exif_transpose(image))
+    if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
+        raise ValueError("its 16-bit colours are stored plane by plane")  # which OpenCV takes to be interleaved
     # Pillow keeps only the high byte of colour.
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
@@ -117,8 +131,8 @@ def load_image(path: Path, at_least: int | None = None, bits: int | None = None)
             if at_least and image.format in ("JPEG", "MPO"):
                 image.draft("RGB", (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I"):  # its file states a range, which Pillow has scaled to 16 bits
-                pixels = to_eight_bits(np.asarray(image), FULL_BITS)
+            if image.mode.startswith("I"):  # its file states a range. Pillow scales all but TIFF's to 16 bits
+                pixels = to_eight_bits(np.asarray(image), _tiff_bits(image) if image.format == "TIFF" else FULL_BITS)
             else:
                 pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)

@@ -136,3 +136,35 @@ def test_pictures_that_are_not_read_are_named(tmp_path, caplog):
             refused(tmp_path)
     Image.fromarray(PICTURE).save(tmp_path / "a.jpg")
     assert find_images(tmp_path) == [tmp_path / "a.jpg"] and "a.DNG" in caplog.text
+
+
+def write_tiff(path, data, bits, channels=1, orientation=1, planes=1):
+    """Write PICTURE's size as an uncompressed TIFF, with a strip for each plane."""
+    strips = np.r_[8 + np.arange(planes) * len(data) // planes, [len(data) // planes] * planes].astype("<u4")
+    tags = {256: 48, 257: 32, 258: bits, 262: 1 if channels == 1 else 2, 273: 8, 274: orientation, 277: channels}
+    tags |= {278: 32, 279: len(data), 284: min(planes, 2)}
+    if planes > 1:
+        tags |= {273: 8 + len(data), 279: 8 + len(data) + 4 * planes}
+    entries = (struct.pack("<HHII", tag, 4, planes if tag in (273, 279) else 1, value) for tag, value in tags.items())
+    header = struct.pack("<2sHI", b"II", 42, 8 + len(data) + strips.nbytes)
+    path.write_bytes(b"".join([header, data, strips.tobytes(), struct.pack("<H", len(tags)), *entries, bytes(4)]))
+    return path
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_grey_tiff_that_is_stored_on_its_side(tmp_path, bits):
+    grey = PICTURE[..., 0]
+    path = write_tiff(tmp_path / "a.tif", (grey.astype(f"<u{bits // 8}") << bits - 8).tobytes(), bits, orientation=6)
+    assert np.array_equal(load_image(path)[..., 0], np.rot90(grey, -1))
+
+
+def test_a_dark_tiff_that_states_12_bits_stays_dark(tmp_path):
+    dark = PICTURE[..., 1]
+    packed = np.packbits(np.pad(np.unpackbits(dark.reshape(-1, 1), axis=1), ((0, 0), (0, 4))))
+    assert np.array_equal(load_image(write_tiff(tmp_path / "a.tif", packed.tobytes(), 12))[..., 0], dark)
+
+
+@pytest.mark.parametrize(("bits", "planes", "cause"), [(12, 1, "not of 8 or 16 bits"), (16, 3, "plane by plane")])
+def test_colour_tiffs_that_would_be_misread_are_refused(tmp_path, bits, planes, cause):
+    with pytest.raises(InputError, match=cause):
+        load_image(write_tiff(tmp_path / "a.tif", bytes(PICTURE.size * bits // 8), bits, 3, planes=planes))

@@ -161,9 +161,10 @@ def _read_tree(path: Path) -> Any:
             if found.isdisjoint(keys) and (_plain(name) in keys or not arrays):
                 raise InputError(f"{path}: its '{name}' {cause}. Save plain arrays, with {save}.")
     if found.isdisjoint(_MATRIX_KEYS):
-        # np.savez(file, mtx, dist) names them by their order, and a stereo script marks each camera's.
-        if np.shape(arrays.get("arr_0", [])) == (3, 3) and np.ndim(arrays.get("arr_1", 0)) == 1:
-            return {"mtx": arrays["arr_0"], "dist": arrays["arr_1"]}
+        # np.savez(file, [ret,] mtx, dist) names them by their order, and a stereo script marks each camera's.
+        for matrix, coefficients in ("arr_0", "arr_1"), ("arr_1", "arr_2"):
+            if np.shape(arrays.get(matrix, [])) == (3, 3) and np.ndim(arrays.get(coefficients, 0)) == 1:
+                return {"mtx": arrays[matrix], "dist": arrays[coefficients]}
         if cameras := _stereo(arrays):
             return cameras
         names = ", ".join([*arrays, *unread][:12]) or "none"
@@ -177,6 +178,8 @@ def _stereo(arrays: Fields) -> Fields:
     for mark in "left", "right", "l", "r", "0", "1", "2":
         own = {name.removesuffix(mark): value for name, value in plain.items() if name.endswith(mark)}
         own |= {name.removeprefix(mark): value for name, value in plain.items() if name.startswith(mark)}
+        if "m" in own:  # OpenCV's stereo sample has M1, D1, M2 and D2
+            own.setdefault("k", own["m"])
         if any(np.shape(own.get(key, [])) == (3, 3) for key in _MATRIX_KEYS):
             cameras[mark] = plain | own
     return cameras

@@ -1,5 +1,6 @@
 """The pixels of a raw or compressed image message."""
 
+import math
 import re
 from typing import Any
 
@@ -36,6 +37,7 @@ _YUV420 = {
     "yv12": cv2.COLOR_YUV2RGB_YV12,
     **dict.fromkeys(["i420", "yuv420", "yuv420p"], cv2.COLOR_YUV2RGB_I420),
 }
+_PAGE_BYTES = 4096  # by which a driver may round its buffer up
 _PNG_BIT_DEPTH = 24  # the byte that holds it
 
 
@@ -82,13 +84,16 @@ def _stored(message: Any) -> tuple[np.ndarray, int | None]:
 
 
 def _from_yuv420(message: Any, data: np.ndarray, conversion: int) -> np.ndarray:
-    """Drivers differ: some count the chroma planes into `step`, and some into `height`."""
+    """Drivers differ: some count the chroma planes into `step`, some into `height`, and some add rows to each."""
     width, height = message.width, message.height
     stride = width if 2 * len(data) == 3 * width * height else message.step
-    rows = data[: stride * (height * 3 // 2)].reshape(-1, stride)
-    if len(rows) not in (height, height * 3 // 2):
+    # Hardware aligns a plane's height, as in 1088 rows for 1080, and only the buffer's length shows it.
+    aligned = (math.ceil(height / unit) * unit for unit in (16, 32, 64))
+    stored = max((rows for rows in aligned if 0 <= len(data) - stride * rows * 3 // 2 <= _PAGE_BYTES), default=height)
+    rows = data[: stride * (stored * 3 // 2)].reshape(-1, stride)
+    if len(rows) not in (height, stored * 3 // 2):
         raise ValueError(f"{len(data):,} bytes are not {width}x{height} pixels of {message.encoding}")
-    return np.ascontiguousarray(cv2.cvtColor(rows, conversion)[:, :width])
+    return np.ascontiguousarray(cv2.cvtColor(rows, conversion)[:height, :width])
 
 
 def _from_nv24(message: Any, data: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from gateseg.io.tables import to_number
 
 ORIENTED = "with only an oriented box"
 _NOT_LABELS = re.compile(r"_?classes|labels|(readme|license)(\..*)?|train|val|valid|validation|test")
+_DOTA = re.compile(r"imagesource:|(-?[\d.]+ +){8}[^\d\s.+-]")  # a header, or 4 points in pixels and a class's name
 _MAX_NORMALISED = 8  # frame widths; beyond that, the numbers are pixels
 _RECTANGLE_TOLERANCE = 0.002  # by which a rectangle's written corners may miss it
 _ASPECTS = np.geomspace(1 / 3, 3, 221)  # that a picture may have
@@ -29,8 +30,9 @@ def is_label_file(path: Path) -> bool:
 
 
 def is_yolo(path: Path) -> bool:
-    """Return whether a text file starts as YOLO's do, and not as a corner table."""
-    return bool(re.match(r"\d+( +-?[01](\.\d+)?(e-\d+)?){4}\s", read_text(path) + "\n"))
+    """Return whether a text file starts as YOLO's or DOTA's do, and not as a corner table."""
+    text = read_text(path) + "\n"
+    return bool(re.match(r"\d+( +-?[01](\.\d+)?(e-\d+)?){4}\s", text) or _DOTA.match(text))
 
 
 def _description(origin: Path) -> tuple[dict[str, Any], list[Path]]:
@@ -55,6 +57,11 @@ def _rows(path: Path) -> list[tuple[str, int, np.ndarray]]:
     rows = []
     for line, text in enumerate(read_text(path).splitlines(), 1):
         numbers = [to_number(cell) for cell in text.split()]
+        if None in numbers and _DOTA.match(text):
+            raise InputError(
+                f"{path}: DOTA's labels are oriented boxes, which do not give a gate's edges. "
+                "If they are the openings' corners, export them as YOLOv8's oriented boxes and add --masks opening."
+            )
         if None in numbers or 0 < len(numbers) < 5:
             raise InputError(f"{path}, line {line}: expected a class, then a box and keypoints, or a polygon.")
         if numbers:

@@ -148,6 +148,16 @@ def test_planar_yuv(ros1, encoding, padding, rows):
     assert np.abs(to_rgb(message).astype(int) - picture[:, :12]).max() <= 3
 
 
+@pytest.mark.parametrize(("rows", "spare"), [(200, 0), (200, 1536), (208, 0), (224, 4096), (256, 0)])
+def test_nv12_whose_planes_have_more_rows_than_the_picture(ros1, rows, spare):
+    picture = np.zeros((rows, 384, 3), np.uint8)
+    picture[:100], picture[100:200] = (240, 110, 20), (20, 90, 220)
+    y, u, v = np.split(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420).ravel(), np.array([4, 5]) * rows * 96)
+    message = ros1.image(np.r_[y, np.c_[u, v].ravel(), np.zeros(spare, np.uint8)][None], "nv12")
+    message.width, message.height, message.step = 320, 200, 384
+    assert np.abs(to_rgb(message).astype(int) - picture[:200, :320]).max() <= 3
+
+
 def test_depth_is_not_taken_for_grey(ros1, tmp_path):
     path = ros1.write(tmp_path, [("/depth/image", 1, ros1.image(np.ones((8, 12), "<u2"), "16UC1"))])
     with pytest.raises(InputError, match="holds depth"):

@@ -45,6 +45,8 @@ def test_a_size_is_read_in_either_order(saved, size):
 
 def test_unnamed_stereo_and_fisheye_archives(saved):
     assert Camera.load(saved(K, D), size=(640, 480)) == PINHOLE
+    assert Camera.load(saved(0.3, K, D, np.ones((3, 3, 1))), size=(640, 480)) == PINHOLE
+    assert Camera.load(saved(M1=2 * K, D1=0 * D, M2=K, D2=D), "2", size=(640, 480)) == PINHOLE
     stereo = saved(mtx_left=K * [[2], [2], [1]], dist_left=0 * D, mtx_right=K, dist_right=D, image_size=(640, 480))
     assert Camera.load(stereo, "right") == PINHOLE
     assert Camera.load(saved(K=K, D=np.full(4, 0.01), DIM=(640, 480))).model == "equidistant"

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from gateseg.data.store import Dataset
 from gateseg.gates.prelabels import prelabel_writer
 from gateseg.geometry.polylines import clip, closed, join, split
+from gateseg.inference.predict import Prediction
 from gateseg.io.images import encode_image, save_image
 from gateseg.io.labels.corner_csv import read_corner_csv
 from gateseg.io.video.files import Frame, video_writer
@@ -212,6 +213,11 @@ def test_a_class_typed_in_several_ways_is_one(load):
     assert len(load({"l/a.json": labelme(*shapes)}).first.labels.corners) == 3
 
 
+def test_a_category_may_be_typed_without_its_hyphen(load):
+    files = {"l/a.json": labelme({"label": "big-hoop", "points": FROM_CORNER.tolist()})}
+    assert load(files, "--category", "Big Hoop").counts == (1, 0, 2)
+
+
 def test_a_frame_as_one_polygon_with_a_seam(load):
     ring = (np.concatenate([closed(grown(GATE)), closed(GATE)[::-1]]) + 0.5) / SIZE
     labels = load({"l/a.txt": f"0 {numbers(ring)}"}, "--masks", "frame").first.labels
@@ -278,6 +284,8 @@ def test_equal_names_are_told_apart_by_folder(load, tmp_path):
         ({"l.json": coco({"segmentation": {"size": [100, 200], "counts": [5]}})}, "does not add up"),
         ({"l/a.txt": f"0 {numbers(GATE)}"}, "these are pixels"),
         ({"l/a.txt": "gate 1 2"}, "a.txt, line 1"),
+        ({"l/a.txt": f"{numbers(GATE)} racing-gate 0"}, "DOTA's labels are oriented boxes"),
+        ({"a.txt": f"imagesource:drone\ngsd:null\n{numbers(GATE)} gate 0"}, "DOTA's labels are oriented boxes"),
         ({"l/a.txt": f"{BOX} 0.93"}, "If it is a confidence"),
         ({"l/a.txt": f"{BOX}{' 0.5 0.5 2' * 5}"}, "but this has 5"),
         ({"l.json": coco({"keypoints": keypoints([*GATE, *GATE + 9], [2] * 8)})}, "do not lie inside the others"),
@@ -364,7 +372,14 @@ def test_another_class_is_background_only_if_the_user_names_the_gates(load):
 
 @pytest.mark.parametrize(
     ("classes", "chosen"),
-    [(["gate", "round-gate", "no gate"], [0, 1]), (["gate_outer", "gate_inner"], [1]), (["gate", "gate opening"], [1])],
+    [
+        (["gate", "round-gate", "no gate"], [0, 1]),
+        (["gate_outer", "gate_inner"], [1]),
+        (["gate-outside", "gate-inside"], [1]),
+        (["gate-out", "gate-in"], [1]),
+        (["gate", "gate opening"], [1]),
+        (["gate", "gate-inside"], [1]),
+    ],
 )
 def test_which_classes_are_gates(load, classes, chosen):
     shapes = ({"label": name, "points": (FROM_CORNER + n).tolist()} for n, name in enumerate(classes))
@@ -480,7 +495,8 @@ def test_prelabels_are_read_back(cli, tmp_path, labels):
     folder = tmp_path / "prelabels"
     with prelabel_writer(folder) as write:
         for shift, name in enumerate(["a.jpg", "a.png", "b"]):
-            write(Frame(name, np.zeros((100, 200, 3), np.uint8)), [(GATE + shift).tolist()])
+            prediction = Prediction({"gates": [{"corners": (GATE + shift).tolist()}]}, dict, None)
+            write(Frame(name, np.zeros((100, 200, 3), np.uint8)), prediction)
     assert cli("data", "import", folder, "--labels", folder / labels, "--out", tmp_path / "out").code == 0
     assert [sample.labels.corners[0, 0, 0] for sample in Dataset(tmp_path / "out")] == [50, 51, 52]
 
