@@ -1,7 +1,7 @@
 """The checks before a flight, and putting one together."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +49,8 @@ class Controller:
     agent: Callable[[Link], Agent]
     command: type[Command | Velocity]
     """The type of setpoint that its agent returns."""
+    max_rates: Sequence[float]
+    """The highest roll, pitch and yaw rates that its agent commands, in rad/s."""
     drone: Drone | None
     about: dict[str, Any]
     """Metadata for the log."""
@@ -58,7 +60,7 @@ class Controller:
 
 def launch(controller: Controller, plan: FlightPlan, overwrite: bool) -> dict[str, Any]:
     """Open the source, the link and the log, and fly."""
-    drone, command = controller.drone, controller.command
+    drone, command, max_rates = controller.drone, controller.command, controller.max_rates
     keep_inputs([plan.video, plan.drone, plan.airframe, controller.model.path], [plan.log])
     claim_file(plan.log, overwrite, LIBRARY.encode())
     with ExitStack() as stack:
@@ -71,7 +73,7 @@ def launch(controller: Controller, plan: FlightPlan, overwrite: bool) -> dict[st
             is_still = mocap.is_still
         else:
             source, is_still = open_source(str(plan.video)), FreezeDetector()
-        link = stack.enter_context(open_link(plan.link, drone, command)) if plan.link and drone else Link()
+        link = stack.enter_context(open_link(plan.link, drone, command, max_rates)) if plan.link and drone else Link()
         agent, source_name = controller.agent(link), "motion capture" if plan.mocap else "video"
         about = vars(plan) | controller.about | {"model": controller.model.path}
         about |= {"video": public_name(plan.video or ""), "drone": drone and drone.model_dump_json()}

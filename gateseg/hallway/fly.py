@@ -57,6 +57,7 @@ def navigate(
         navigator.see,
         course,
         Velocity,
+        (0, 0, navigator.max_yaw_rate),
         drone,
         {"speed": speed, "goal_deg": goal, "max_yaw_rate_deg": max_yaw_rate},
     )

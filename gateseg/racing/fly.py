@@ -36,8 +36,11 @@ def race(
     drone, flown = check_drone(pilot, plan), pilot.policy
     keep_inputs([flown.path], [plan.log])
     see, delay = _observer(flown) if plan.mocap else pilot.see, float(np.mean(flown.info.race["video_delay"]))
+    max_rates = flown.info.race["airframe"]["max_body_rates"]
     return launch(
-        Controller(model, see, lambda _: pilot, Command, drone, {"policy": flown.path}, delay), plan, overwrite
+        Controller(model, see, lambda _: pilot, Command, max_rates, drone, {"policy": flown.path}, delay),
+        plan,
+        overwrite,
     )
 
 

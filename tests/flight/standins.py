@@ -150,11 +150,13 @@ class Betaflight(Controller):
 
 class Px4(Controller):
     autopilot, modes, yaw = common.MAV_AUTOPILOT_PX4, (3 << 16, 6 << 16), 1.0
-    beating = True
+    beating, version = True, (1, 16, 0)
+    stock = (("COM_OBL_RC_ACT", 0), ("MC_ROLLRATE_MAX", 220.0), ("MC_PITCHRATE_MAX", 220.0), ("MC_YAWRATE_MAX", 200.0))
 
     def __init__(self):
         super().__init__()
         self.parameters = {"COM_OF_LOSS_T": 0.2, "GUID_TIMEOUT": 0.2, "GUID_OPTIONS": 8, "ATC_ANGLE_BOOST": 0}
+        self.parameters.update(self.stock)
         self.codec, self.reported = common.MAVLink(None, 7, 1), -math.inf
         self.beat, self.beat_interval = -math.inf, 1.0
 
@@ -181,18 +183,33 @@ class Px4(Controller):
                 motion = m.vx, m.vy, m.vz, m.yaw_rate
                 self.note("policy" if any(motion) else "standby", *motion)
             elif m.get_type() == "PARAM_REQUEST_READ":
-                value = self.codec.param_value_encode(m.param_id.encode(), self.parameters[m.param_id], 9, 1, 0)
-                self.outbox += value.pack(self.codec)
+                if m.param_id in self.parameters:
+                    self.outbox += self.parameter(m.param_id).pack(self.codec)
             elif m.get_type() != "HEARTBEAT":  # nothing that could arm it, or change its mode
                 assert m.command in (common.MAV_CMD_SET_MESSAGE_INTERVAL, common.MAV_CMD_REQUEST_MESSAGE)
                 if m.param1 == 0 and m.command == common.MAV_CMD_REQUEST_MESSAGE:
                     self.beat = -math.inf
+                elif m.param1 == common.MAVLINK_MSG_ID_AUTOPILOT_VERSION and self.version:
+                    number = int.from_bytes(bytes([*self.version, common.FIRMWARE_VERSION_TYPE_OFFICIAL]), "big")
+                    reply = self.codec.autopilot_version_encode(0, number, 0, 0, 0, *[bytes(8)] * 3, 0, 0, 0)
+                    self.outbox += reply.pack(self.codec)
                 elif m.param1 == 0 and self.autopilot != common.MAV_AUTOPILOT_PX4:  # which refuses that
                     self.beat_interval = m.param2 / 1e6
+
+    def parameter(self, name):
+        """PX4 copies an integer's bytes into the float, and ArduPilot converts it."""
+        value, kind = self.parameters[name], common.MAV_PARAM_TYPE_REAL32
+        if isinstance(value, int):
+            kind = common.MAV_PARAM_TYPE_INT32
+            if self.autopilot == common.MAV_AUTOPILOT_PX4:
+                (value,) = struct.unpack("<f", struct.pack("<i", value))
+        return self.codec.param_value_encode(name.encode(), value, kind, 1, 0)
 
 
 class ArduCopter(Px4):
     autopilot, modes = common.MAV_AUTOPILOT_ARDUPILOTMEGA, (5, 4)
+    version = 4, 6, 3
+    stock = (("ATC_RATE_FF_ENAB", 1), ("ATC_SLEW_YAW", 6000.0), *((f"ATC_RATE_{axis}_MAX", 0.0) for axis in "RPY"))
 
 
 STICKS = "sbus", "crsf", "msp"

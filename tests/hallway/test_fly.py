@@ -96,6 +96,7 @@ def flight(cli, colour_model, greedy, tmp_path, monkeypatch):
         )
         with closing(Cable(kind)) as cable:
             far = cable.controller
+            far.parameters["ATC_SLEW_YAW"] = 9000.0
             with closing(SafetyPilot(far, states, lambda: then(far))):
                 run = cli("fly", "--video", clip, "--model", colour_model, "--link", cable.url, *options)
         kinds = [kind for kind, _ in groupby(heard.kind for heard in far.heard)]
@@ -183,3 +184,13 @@ def test_options_and_links_of_the_other_task_are_refused(cli, colour_model, poli
         run = cli("fly", "--video", clip, "--log", tmp_path / "a.mcap", *hallway, "--link", cable.url)
     assert run.code == 2 and "160x90" in run.err
     assert all(heard.kind == "standby" for heard in cable.controller.heard)
+
+
+def test_a_yaw_rate_above_the_autopilots_limit_is_refused(cli, colour_model, tmp_path):
+    (drone := tmp_path / "drone.yaml").write_text("camera_tilt_deg: 0")
+    options = "--video", record(tmp_path / "clip.mp4", 5), "--model", colour_model, "--camera", own_camera(tmp_path)
+    options += "--drone", drone, "--log", tmp_path / "a.mcap", "--max-yaw-rate", 90
+    with closing(Cable("ardupilot")) as cable:
+        run = cli("fly", *options, "--link", cable.url)
+    assert run.code == 2 and "ATC_SLEW_YAW is 6000" in run.err and "at least 9000" in run.err
+    assert not cable.controller.heard

@@ -1,6 +1,6 @@
 """A link from its address."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from gateseg.core.errors import InputError
@@ -41,8 +41,13 @@ def link_kind(url: str, command: type[Command | Velocity] = Command) -> Kind:
 
 
 @contextmanager
-def open_link(url: str, drone: Drone, command: type[Command | Velocity] = Command) -> Iterator[Link]:
-    """Open a kind of link and its port, and check what can be checked of the flight controller."""
+def open_link(
+    url: str, drone: Drone, command: type[Command | Velocity] = Command, max_rates: Sequence[float] | None = None
+) -> Iterator[Link]:
+    """Open a kind of link and its port, and check what can be checked of the flight controller.
+
+    An autopilot must allow `max_rates`, in rad/s. Betaflight's rates are checked with the drone file.
+    """
     kind = link_kind(url, command)
     if issubclass(kind, StickLink) and (drone.rates or not drone.betaflight):
         raise InputError(
@@ -51,4 +56,4 @@ def open_link(url: str, drone: Drone, command: type[Command | Velocity] = Comman
             "Betaflight's curve: see docs/flying.md."
         )
     with closing(kind.open_port(url.partition(":")[2].removeprefix("//"))) as port:
-        yield kind(port, drone)
+        yield kind(port, drone, max_rates) if issubclass(kind, AutopilotLink) else kind(port, drone)

@@ -2,34 +2,29 @@
 
 import math
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from gateseg.core.errors import InputError
 from gateseg.core.extras import require
 from gateseg.flight.commands import GRAVITY, Command, Velocity
-from gateseg.flight.links.base import ANSWER_SECONDS, LINK_LOST, MAX_HOLD_SECONDS, NEUTRAL_SECONDS, Link
+from gateseg.flight.links import mavlink_checks as checks
+from gateseg.flight.links.base import ANSWER_SECONDS, LINK_LOST, NEUTRAL_SECONDS, Link
 from gateseg.flight.links.drone import Drone
 from gateseg.flight.links.ports import Port, open_mavlink_port
 
 ARDUPILOT, PX4, ARMED = 3, 12, 128
 MULTIROTORS = {2, 13, 14}  # of MAV_TYPE: on other vehicles, ArduPilot numbers its modes differently
-HEARTBEAT, ATTITUDE, SET_MESSAGE_INTERVAL, REQUEST_MESSAGE = 0, 30, 511, 512
+HEARTBEAT, ATTITUDE, AUTOPILOT_VERSION, SET_MESSAGE_INTERVAL, REQUEST_MESSAGE = 0, 30, 148, 511, 512
+INT32, MAVLINK_2 = 6, 0xFD  # of MAV_PARAM_TYPE, and a frame's first byte
 REPORT_SECONDS = 0.05
+OPTIONAL_SECONDS = 0.3  # for all the answers that an autopilot may never give
 GROUND_STATION = 255, 190  # its system and component
 ONBOARD_CONTROLLER, NO_AUTOPILOT, ACTIVE, ONBOARD_COMPUTER = 18, 8, 4, 191
 USE_RATES, USE_ATTITUDE = 128, 7  # each masks out the other
-OFFBOARD, GUIDED, GUIDED_NO_GPS, THRUST_AS_THRUST = 6, 4, 20, 8
+OFFBOARD, GUIDED, GUIDED_NO_GPS = 6, 4, 20
 BODY_NED = 8  # the one body frame that PX4 takes. Both autopilots turn a velocity in it by the heading alone
 USE_VELOCITY_AND_YAW_RATE = 0b0101_1100_0111  # masks out the yaw, the acceleration and the position
-
-
-class ParameterRule(NamedTuple):
-    """A condition on one of the autopilot's parameters, and the message if it does not hold."""
-
-    name: str
-    holds: Callable[[float], bool]
-    otherwise: str
 
 
 def open_codec(port: Port) -> Any:
@@ -37,6 +32,12 @@ def open_codec(port: Port) -> Any:
     codec = require("pymavlink.dialects.v20.common", "flight").MAVLink(port, 1, ONBOARD_COMPUTER)
     codec.robust_parsing = True
     return codec
+
+
+def _px4_integer(message: Any) -> int:
+    """Return the int32 whose bytes PX4 puts in a PARAM_VALUE's first field. As a float it is subnormal or NaN."""
+    frame = message.get_msgbuf()
+    return int.from_bytes(frame[10 if frame[0] == MAVLINK_2 else 6 :][:4], "little", signed=True)
 
 
 class AutopilotLink(Link):
@@ -47,43 +48,61 @@ class AutopilotLink(Link):
     guided: tuple[int, ...] = (GUIDED,)
     """ArduPilot's modes that follow this link's setpoints."""
 
-    def __init__(self, port: Port, drone: Drone) -> None:
+    def __init__(self, port: Port, drone: Drone, max_rates: Sequence[float] | None = None) -> None:
+        """`max_rates` are the highest roll, pitch and yaw rates that will be sent, in rad/s."""
         self.port, self.drone, self.codec = port, drone, open_codec(port)
         self._target: tuple[int, int] | None = None
         self._parameters: dict[str, float] = {}
         self._started = time.monotonic()
-        self._rules: list[ParameterRule] = []
+        self._max_rates = max_rates
+        self._rules: list[checks.ParameterRule] = []
+        self._version_rule: checks.VersionRule | None = None
+        self._version: tuple[int, ...] | None = None
         self._attitude_time = self._heartbeat_time = self._heartbeat_sent = self._heartbeat_requested = -math.inf
         self._px4 = self._armed = self._streaming = False
         self._connect()
 
     def _connect(self) -> None:
-        """Find the autopilot, and refuse one whose parameters break a rule."""
+        """Find the autopilot, and refuse one whose version or parameters break a rule."""
         self._await("heartbeat from a PX4 or ArduPilot multirotor", lambda: self._target is not None, lambda: None)
         assert self._target
         self.codec.srcSystem = self._target[0]
-        self._rules = self._list_rules()
+        self._rules, self._version_rule = self._list_rules(), self._choose_version_rule()
+        self._ask_for_settings()
+        deadline = time.monotonic() + OPTIONAL_SECONDS
+        self._await("settings", lambda: self._all_answered() or time.monotonic() > deadline, lambda: None)
         for rule in self._rules:
-            self._await_parameter(rule.name)
+            if rule.required and not self._outdated():  # old firmware may lack it
+                self._await_parameter(rule.name)
         if broken := self._broken_rules():
             raise InputError(f"{self.port.name}: {broken}.")
         self._ask_for_reports()
         self._await("ATTITUDE message", lambda: self.heading is not None, self._ask_for_reports)
 
-    def _list_rules(self) -> list[ParameterRule]:
-        return [
-            ParameterRule(
-                "COM_OF_LOSS_T" if self._px4 else "GUID_TIMEOUT",
-                lambda seconds: seconds <= MAX_HOLD_SECONDS,
-                f"the seconds of flying on if this computer failed. Set it to 0.2, or at most {MAX_HOLD_SECONDS}",
-            )
-        ]
+    def _list_rules(self) -> list[checks.ParameterRule]:
+        return checks.failsafe_rules(self._px4)
+
+    def _choose_version_rule(self) -> checks.VersionRule | None:
+        return None
+
+    def _needs_version(self) -> bool:
+        return self._version_rule is not None and self._version is None
+
+    def _all_answered(self) -> bool:
+        return not self._needs_version() and all(rule.name in self._parameters for rule in self._rules)
+
+    def _outdated(self) -> str:
+        rule, version = self._version_rule, self._version
+        if not rule or not version or version >= rule.oldest:
+            return ""
+        found, oldest = (".".join(map(str, numbers)) for numbers in (version, rule.oldest))
+        return f"the firmware is {rule.firmware} {found}, {rule.otherwise}. Upgrade it to {oldest} or later"
 
     def _broken_rules(self) -> str:
         values = self._parameters
-        return ". ".join(
+        return self._outdated() or ". ".join(
             f"{name} is {values[name]:g}, {otherwise}"
-            for name, holds, otherwise in self._rules
+            for name, holds, otherwise, _ in self._rules
             if name in values and not holds(values[name])
         )
 
@@ -108,6 +127,12 @@ class AutopilotLink(Link):
     def _ask_for_parameter(self, name: str) -> None:
         self.codec.param_request_read_send(*self._target or (), name.encode(), -1)
 
+    def _ask_for_settings(self) -> None:
+        for rule in self._rules:
+            self._ask_for_parameter(rule.name)
+        if self._needs_version():
+            self._command(REQUEST_MESSAGE, AUTOPILOT_VERSION)
+
     def _ask_for_reports(self) -> None:
         """At the usual one heartbeat a second, the pilot's switch would be seen late."""
         for message in HEARTBEAT, ATTITUDE:
@@ -122,8 +147,7 @@ class AutopilotLink(Link):
         if now - self._heartbeat_sent >= 1:
             self._heartbeat_sent = now
             self.codec.heartbeat_send(ONBOARD_CONTROLLER, NO_AUTOPILOT, 0, 0, ACTIVE)
-            for rule in self._rules:  # a ground station may change them, and a restart may
-                self._ask_for_parameter(rule.name)
+            self._ask_for_settings()  # a ground station may change them, and a restart may
             if self._rules and self._link_fault(now):  # a restart also forgets the intervals
                 self._ask_for_reports()
         if (
@@ -153,7 +177,11 @@ class AutopilotLink(Link):
         elif kind == "ATTITUDE" and math.isfinite(message.yaw):
             self.heading, self._attitude_time = -message.yaw, now
         elif kind == "PARAM_VALUE":
-            self._parameters[message.param_id] = message.param_value
+            bytewise = self._px4 and message.param_type == INT32
+            self._parameters[message.param_id] = _px4_integer(message) if bytewise else message.param_value
+        elif kind == "AUTOPILOT_VERSION":
+            version = tuple(message.flight_sw_version.to_bytes(4, "big")[:3])
+            self._version = version if any(version) else ()  # 0.0.0 is a build that does not know its version
 
     def safe(self, seconds: float) -> None:
         # A drone that was in Guided mode from the start is following another sender's setpoints.
@@ -171,20 +199,14 @@ class MavlinkLink(AutopilotLink):
 
     guided = GUIDED, GUIDED_NO_GPS
 
-    def _list_rules(self) -> list[ParameterRule]:
-        ardupilot = [
-            ParameterRule(
-                "GUID_OPTIONS",
-                lambda bits: bool(int(bits) & THRUST_AS_THRUST),
-                "so ArduPilot would take thrust for a climb rate. Add 8 to it",
-            ),
-            ParameterRule(
-                "ATC_ANGLE_BOOST",
-                lambda on: not on,
-                "so ArduPilot would raise the thrust as the drone tilts. Set it to 0",
-            ),
-        ]
-        return super()._list_rules() + ([] if self._px4 else ardupilot)
+    def _list_rules(self) -> list[checks.ParameterRule]:
+        if self._px4:  # its rate limits are in the attitude controller, which body rates bypass
+            return super()._list_rules()
+        limits = checks.copter_body_rate_rules(self._max_rates, self._parameters) if self._max_rates else []
+        return super()._list_rules() + checks.COPTER_THRUST_RULES + limits
+
+    def _choose_version_rule(self) -> checks.VersionRule | None:
+        return None if self._px4 else checks.BODY_RATE_COPTER
 
     def standby(self) -> None:
         # PX4 enters Offboard only while setpoints are coming. Thrust is 0 while disarmed, so arming is safe.
@@ -200,6 +222,13 @@ class MavlinkLink(AutopilotLink):
 
 class VelocityLink(AutopilotLink):
     """A velocity and a yaw rate. It stands by at rest."""
+
+    def _list_rules(self) -> list[checks.ParameterRule]:
+        limits = checks.yaw_rate_rules(self._px4, self._max_rates[2]) if self._max_rates else []
+        return super()._list_rules() + limits
+
+    def _choose_version_rule(self) -> checks.VersionRule | None:
+        return checks.VELOCITY_PX4 if self._px4 else None
 
     def standby(self) -> None:
         self._move(0, 0, 0, 0)
