@@ -136,7 +136,6 @@ def test_a_plain_listener_sees_commands_that_no_autopilot_would_take(cli, clip, 
 
 def test_a_link_is_refused_unless_the_policy_is_for_this_drone(cli, clip, policy_file, tmp_path, monkeypatch):
     from gateseg.core.bundled import locate
-    from gateseg.flight import launch as fly
 
     def refusal(settings=DRONE, **changes):
         (tmp_path / "drone.yaml").write_text(yaml.safe_dump(settings))
@@ -160,7 +159,9 @@ def test_a_link_is_refused_unless_the_policy_is_for_this_drone(cli, clip, policy
     assert "`diff all`" in refusal(DRONE | {"betaflight": None})
     assert "with no `rates`" in refusal(DRONE | {"rates": {"center": 70, "max": 670, "expo": 0}})
     assert "either --video" in refusal(video=None)
-    monkeypatch.setattr(fly, "bundled", lambda kind: {"figure8": shutil.copy(policy_file, tmp_path / "copy.onnx")})
+    monkeypatch.setattr(
+        "gateseg.racing.fly.bundled", lambda kind: {"figure8": shutil.copy(policy_file, tmp_path / "copy.onnx")}
+    )
     assert "for simulation" in refusal()
 
 
