@@ -84,7 +84,9 @@ def init(
     back_photo: Annotated[list[Path] | None, typer.Option(help="A photo of the same gate's back.")] = None,
     back_outer: Annotated[list[str] | None, typer.Option(metavar=_POINTS)] = None,
     back_inner: Annotated[list[str] | None, typer.Option(metavar=_POINTS)] = None,
-    shape: Annotated[str | None, typer.Option(help="Without a photo: square, square-tube, ring or hoop.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="Without a photo: square, square-tube, ring, hoop, or a gate file.")
+    ] = None,
     color: Annotated[str | None, typer.Option("--color", "--colour", help='The shape\'s: a name or "#rrggbb".')] = None,
     opening: Annotated[str | None, typer.Option(metavar="WxH", help="The opening in metres.")] = None,
     camera: CameraFile = None,

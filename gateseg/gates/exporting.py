@@ -27,6 +27,8 @@ from gateseg.io.labels.masks import VALID_MASKS
 CORNERS = ["top_left", "top_right", "bottom_right", "bottom_left"]
 MAX_BLACK_LEVEL = 24  # the brightest grey level that a JPEG makes of black
 BOX_MARGIN = 0.025  # of the frame's longer side
+ON_CORNER_PIXELS = 0.5
+MAX_BULGE = 0.1  # of its side, by which a rectangular opening's edges may bend; a ring's stray by 0.2
 # What each format writes besides the pictures
 FORMATS = {"yolo-pose": ("labels", "data.yaml"), "coco": ("annotations.json",), "masks": ("masks", VALID_MASKS)}
 _DATA_YAML = """\
@@ -45,6 +47,8 @@ class _Instance(NamedTuple):
     """Left, top, width, height."""
     keypoints: np.ndarray
     """(4, 3): x, y and 2 for seen, 1 for hidden or off the frame, 0 for unknown."""
+    polygon: np.ndarray
+    """The opening, (N, 2). It is empty if that is not known."""
 
 
 def export(dataset: Dataset, kind: str, out: Path, line_width: float = 2.0, overwrite: bool = False) -> dict[str, int]:
@@ -145,14 +149,33 @@ def _file_names(dataset: Dataset) -> Iterator[str]:
 
 def _instances(labels: Labels, size: Size) -> Iterator[_Instance]:
     lines = split(labels.edges)
-    for corners, visible in zip(labels.corners, labels.visible, strict=True):
+    owners = [_owner(line, labels.corners) for line in lines]
+    for number, (corners, visible) in enumerate(zip(labels.corners, labels.visible, strict=True)):
         known = np.isfinite(corners).all(1)
-        # A lens bends the sides out of the corners' own box, so the edges that run through a corner count too.
-        own = [line for line in lines if (np.abs(line[:, None] - corners).max(-1) < 0.5).any()]
+        # A lens bends the sides out of the corners' own box, so the gate's edges count too.
+        own = [line for line, owner in zip(lines, owners, strict=True) if owner == number]
         points = clip(join([closed(corners), *own]), size, max(size)) + 0.5
         if len(points) and (extent := np.nanmax(points, 0) - np.nanmin(points, 0)).min() > 0:
             keypoints = np.column_stack([corners + 0.5, 1 + visible])
-            yield _Instance(np.append(np.nanmin(points, 0), extent), np.where(known[:, None], keypoints, 0))
+            box = np.append(np.nanmin(points, 0), extent)
+            yield _Instance(box, np.where(known[:, None], keypoints, 0), _opening(corners, own) + 0.5)
+
+
+def _owner(line: np.ndarray, corners: np.ndarray) -> int | None:
+    """Return the gate whose corners a line runs through. A near gate's edge may also cross a far one's corner."""
+    gaps = np.nan_to_num(np.abs(line[:, None, None] - corners).max(-1).min(0), nan=np.inf)
+    return int(np.minimum(gaps, ON_CORNER_PIXELS).sum(1).argmin()) if (gaps < ON_CORNER_PIXELS).any() else None
+
+
+def _opening(corners: np.ndarray, lines: list[np.ndarray]) -> np.ndarray:
+    """Return the four corners if the edges follow their sides, or else the rim if all of it is seen."""
+    if np.isfinite(corners).all():
+        quad = corners.astype(np.float32)
+        strays = (abs(cv2.pointPolygonTest(quad, point, True)) for line in lines for point in line.tolist())
+        if max(strays, default=0) <= MAX_BULGE * np.sqrt(cv2.contourArea(quad)):
+            return corners
+    whole = len(lines) == 1 and np.abs(lines[0][0] - lines[0][-1]).max() < ON_CORNER_PIXELS
+    return lines[0][:-1] if whole else np.empty((0, 2))
 
 
 def _yolo_line(gate: _Instance, size: Size) -> str:
@@ -174,5 +197,5 @@ def _coco_shape(gate: _Instance) -> dict[str, Any]:
         "area": round(box[2] * box[3], 2),
         "keypoints": [value for point in points for value in point],
         "num_keypoints": int(known.sum()),
-        "segmentation": [[value for point in points for value in point[:2]]] if known.all() else [],
+        "segmentation": [gate.polygon.astype(float).round(2).ravel().tolist()] if len(gate.polygon) else [],
     }

@@ -1,9 +1,14 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
 
 from gateseg.data.sample import Sample
 from gateseg.data.store import Dataset, Manifest, Source, write_shard
+from gateseg.geometry.corners import labels_from_corners
+from gateseg.geometry.polylines import closed, join
 from gateseg.io.images import load_image, save_image
 
 WHOLE = np.array([[49.5, 19.5], [119.5, 19.5], [119.5, 79.5], [49.5, 79.5]])
@@ -90,3 +95,17 @@ def test_nothing_is_overwritten_unasked(export, tmp_path):
     assert export("coco").code == 0
     assert "--overwrite" in export("coco").err
     assert export("masks", "--overwrite").code == 0 and not (tmp_path / "annotations.json").exists()
+
+
+def test_a_rings_polygon_is_its_rim_and_a_far_gates_box_is_its_own(cli, tmp_path):
+    angles = np.pi / 4 + np.linspace(0, 2 * np.pi, 49)
+    rim = 50 + 40 * np.column_stack([np.cos(angles), np.sin(angles)])
+    far = rim[30] + np.array([[0, 0], [10, 0], [10, 10], [0, 10]])  # one corner lies on the ring's edge
+    labels = labels_from_corners([rim[:48:12], far], (100, 100))
+    labels = replace(labels, edges=join([rim, closed(far)]))
+    shard = write_shard(tmp_path / "d/a-00000.arrow", "a", [Sample(np.zeros((100, 100, 3), np.uint8), labels)])
+    Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(tmp_path / "d")
+    cli("data", "export", tmp_path / "d", "--format", "coco", "--out", tmp_path)
+    ring, square = json.loads((tmp_path / "annotations.json").read_text())["annotations"]
+    assert np.reshape(ring["segmentation"], (-1, 2)) == pytest.approx(rim[:-1] + 0.5, abs=0.01)
+    assert square["bbox"][2:] == [10, 10] and len(square["segmentation"][0]) == 8

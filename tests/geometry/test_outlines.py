@@ -13,7 +13,7 @@ from gateseg.data.recipe import Recipe
 from gateseg.gates.fitting.gates import find_gates
 from gateseg.gates.scenes.gate_materials import across_panel, add_gate
 from gateseg.geometry.edges import project_gates
-from gateseg.geometry.faces import as_faces, to_planes
+from gateseg.geometry.faces import TRIANGLE, as_faces, to_planes
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.outlines import OUTLINES, polygon
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
@@ -32,6 +32,11 @@ SHAPES = {
     "triangle": np.array([(-1, -0.8), (1, -0.8), (0.4, 0.8)]),
     "arch": np.array([(-1, -0.8), (1, -0.8), *zip(np.cos(ARC), 0.8 * np.sin(ARC), strict=True)]),
     "diamond": np.array([(-1, 0), (0, 0.8), (1, 0), (0, -0.8)]),
+}
+SHAPES |= {
+    f"listed-{name}": outline.vertices * [-1, 0.8]
+    for name, outline in OUTLINES.items()
+    if outline.face_kind == TRIANGLE
 }
 BORDER, FOCAL = 0.2, 200
 CAMERA = Camera("pinhole", 256, 256, FOCAL, FOCAL, 127.5, 127.5)

@@ -23,6 +23,7 @@ from gateseg.gates.templates import fill
 from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate
+from gateseg.geometry.outlines import OUTLINES
 from gateseg.io.drawing import annotate, contact_sheet, fit
 from gateseg.io.images import find_images, load_image, save_image
 
@@ -71,11 +72,14 @@ def init(
                     _cut(backs[number], draft / f"{name}-back.png", opening, panels)
                     fields["back"] = f"{name}-back.png"
             else:
-                fields = Gate.load(shape or "square").model_dump(mode="json", exclude_none=True)
+                bare = (shape or "").lower() in OUTLINES and not Path(str(shape)).is_file()  # an outline, not a design
+                fields = Gate.load("square" if bare else shape or "square").model_dump(mode="json", exclude_none=True)
+                fields |= {"shape": str(shape).lower()} if bare else {}
                 fields |= {key: value for key, value in {"color": color, "opening": opening}.items() if value}
             validate(Gate, fields, "gate", draft)
+            measured = bool(opening or fields.get("measured"))
             quoted = {key: _yaml(value) for key, value in fields.items()}
-            write_text(draft / f"{name}.yaml", fill("gate.yaml", gate=quoted, size_given=bool(opening)))
+            write_text(draft / f"{name}.yaml", fill("gate.yaml", gate=quoted, size_given=measured, shapes=OUTLINES))
         if camera:
             save_camera(camera, draft / "recipe-camera.yaml")
         gates, photos = _yaml([f"{name}.yaml" for name in names]), backgrounds and _yaml(str(backgrounds.resolve()))

@@ -24,6 +24,8 @@ UNIT: Size = (1, 1)
 IGNORE_BAND_SHARE = 0.025  # of the frame's longer side: the band around an uncertain line, which carries no loss
 MAX_OUTER_POLYGONS = 16  # only so many of a shape's largest polygons are searched for holes
 MAX_COORDINATE = 1e6  # pixels
+# Video whose pixels are seldom square. CVAT and FFmpeg give its frames at this size, and we at a player's width.
+ANAMORPHIC_SIZES = {(width, rows) for width in (704, 720) for rows in (480, 486, 576)} | {(960, 720), (1440, 1080)}
 UNKNOWN_BOX = np.array([[-MAX_COORDINATE] * 2, [MAX_COORDINATE] * 2])
 """The box of a gate whose place is not given."""
 
@@ -159,7 +161,7 @@ def required(meaning: Meaning | None, origin: str | Path) -> Meaning:
 
 def check_shape(labelled: Size, size: Size, subject: str) -> None:
     """Refuse labels that were made on anything but a scaled copy of the frame."""
-    if not same_shape(labelled, size):
+    if not same_shape(labelled, size) and not (labelled in ANAMORPHIC_SIZES and labelled[1] == size[1]):
         turned = labelled == size[::-1]
         fix = "Label it upright, as its EXIF rotation shows it" if turned else "Give the pictures that were labelled"
         raise InputError(f"{subject} for a {labelled[0]}x{labelled[1]} picture, but it is {size[0]}x{size[1]}. {fix}.")

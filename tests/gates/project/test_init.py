@@ -80,6 +80,14 @@ def test_a_shape_and_a_colour_and_no_overwriting(cli, tmp_path):
     assert (gate.shape, gate.color) == ("round", "#ff0080")
 
 
+def test_a_shape_may_be_an_outline_or_a_gate_file_that_stays_measured(cli, tmp_path):
+    (tmp_path / "ours.yaml").write_text("{opening: 2, measured: true, border: 0.2, depth: 0.1}")
+    for name, shape, expected in ("a", "Round", ("round", False)), ("b", tmp_path / "ours.yaml", ("rectangle", True)):
+        assert cli("init", tmp_path / name, "--shape", shape).code == 0
+        [gate] = Recipe.load(tmp_path / name / "recipe.yaml").gates
+        assert (gate.shape, gate.measured) == expected
+
+
 def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, photo):
     (tmp_path / "text.jpg").write_text("not a picture")
     for arguments, cause in [

@@ -7,11 +7,13 @@ import pytest
 from PIL import Image
 from scipy.spatial import KDTree
 
+from gateseg import InputError
 from gateseg.data.store import Dataset
 from gateseg.gates.prelabels import prelabel_writer
 from gateseg.geometry.polylines import clip, closed, join, split
 from gateseg.inference.predict import Prediction
 from gateseg.io.images import encode_image, save_image
+from gateseg.io.labels.annotation import Annotation
 from gateseg.io.labels.corner_csv import read_corner_csv
 from gateseg.io.video.files import Frame, video_writer
 
@@ -522,3 +524,11 @@ def test_real_frame_masks_agree_with_the_clicked_corners(real_data, tmp_path, cl
             offsets += KDTree(truth[np.isfinite(truth[:, 0])]).query(ours[np.isfinite(ours[:, 0])])[0].tolist()
     print(f"{len(offsets)} points, {np.mean(np.array(offsets) < 2):.1%} within 2 px")
     assert len(offsets) > 500 and np.mean(np.array(offsets) < 2) > 0.95
+
+
+def test_labels_of_an_anamorphic_videos_stored_frames_follow_it_to_its_displayed_width():
+    annotation = Annotation(size=(720, 480))
+    annotation.add_corners(np.array([[90, 100], [450, 100], [450, 300], [90, 300]]) - 0.5)
+    assert annotation.label((640, 480), None)[0].corners[0, :2, 0] + 0.5 == pytest.approx([80, 400])
+    with pytest.raises(InputError, match="720x480 picture"):
+        annotation.label((640, 360), None)
