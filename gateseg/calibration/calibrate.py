@@ -15,7 +15,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.images import Size, rescale_points, size_of
 from gateseg.core.outputs import claim_file
 from gateseg.core.progress import track
-from gateseg.geometry.calibration_files.camera_yaml import SIGNATURE, save_camera
+from gateseg.geometry.calibration_files.camera_yaml import is_as_saved, save_camera
 from gateseg.io.video.files import Frames
 
 SEARCHED_FRAMES = 150
@@ -34,11 +34,11 @@ def calibrate(video: Path, out: Path, overwrite: bool = False) -> dict[str, Any]
     """Fit a double-sphere lens to a video or a folder of pictures, and save it in Kalibr's layout."""
     if out.suffix.lower() not in (".yaml", ".yml") or out.is_dir():
         raise InputError(f"{out}: the calibration is one YAML file. Give --out a name such as camera.yaml.")
-    claim_file(out, overwrite, SIGNATURE.encode())
+    claim_file(out, overwrite, is_as_saved)
     views, size, lit = _find_views(video)
     fit = fit_lens(views, size)
     uncertainty = _check_fit(video, fit, lit)
-    claim_file(out, overwrite, SIGNATURE.encode())  # again, since the fit takes a while
+    claim_file(out, overwrite, is_as_saved)  # again, since the fit takes a while
     save_camera(fit.camera, out)
     return {
         "camera": str(out),

@@ -63,7 +63,7 @@ def main(args: list[str] | None = None) -> None:
     log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
     threading.excepthook = _thread_failed
-    with exiting_on_signals():
+    with exiting_on_signals("--overwrite" in (sys.argv if args is None else args)):
         _run(args)
 
 

@@ -7,7 +7,7 @@ by the user, and is never replaced.
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -64,11 +64,20 @@ class OutputFolder:
             raise already_exists(self.path / finished)
         self._claimed.update(names)
 
-    def adopt(self, name: str) -> None:
-        """Claim a file whose content the caller has found to be this run's own, such as a checkpoint to resume."""
+    def adopt(self, name: str, verified: bool = True) -> None:
+        """Claim a file of a run that is being resumed, which may have been copied here without its record.
+
+        Unless the caller has `verified` its content, one that has changed since it was recorded is refused.
+        """
+        if not verified and name in self._entries:
+            self.claim([name], overwrite=True)
         self._claimed.add(name)
         if (self.path / name).exists() and self._entry(name) is None:
             self._record(self.path / name, self.path / name)
+
+    def recorded(self) -> set[Path]:
+        """Return the resolved paths of the files that gateseg has written here."""
+        return {self.path.resolve() / file for file in self._entries}
 
     def clear(self, names: Iterable[str]) -> None:
         """Delete the files that gateseg wrote under these names, and the subfolders that this leaves empty."""
@@ -137,14 +146,14 @@ def not_ours(path: Path, cause: str | None = None) -> InputError:
     )
 
 
-def claim_file(path: Path, overwrite: bool, signature: bytes) -> None:
-    """Refuse unless a result that is one file may be written. gateseg's own have `signature` near their start."""
+def claim_file(path: Path, overwrite: bool, is_own: Callable[[bytes], bool]) -> None:
+    """Refuse unless a result that is one file may be written. `is_own` tells gateseg's by their first 4 kB."""
     if not os.path.lexists(path):
         return
     if not path.is_file():
         raise not_ours(path)
     with path.open("rb") as file:
-        if signature not in file.read(256):
+        if not is_own(file.read(4096)):
             raise not_ours(path)
     if not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")

@@ -61,7 +61,7 @@ def deferred() -> Iterator[list[int]]:
 
 
 @contextmanager
-def exiting_on_signals() -> Iterator[None]:
+def exiting_on_signals(overwriting: bool = False) -> Iterator[None]:
     """Raise KeyboardInterrupt on a termination signal, and then exit with 128 plus its number, as shells do."""
     raised: list[float] = []
 
@@ -77,6 +77,7 @@ def exiting_on_signals() -> Iterator[None]:
             yield
     finally:
         if _received:  # even if a library has swallowed or replaced the KeyboardInterrupt
-            advice = " Run the same command again to go on." if raised else ""
+            keep = ", without --overwrite to keep what it has saved" * overwriting
+            advice = f" Run the same command again to go on{keep}." if raised else ""
             print(f"Stopped by {signal.Signals(_received[0]).name}.{advice}", file=sys.stderr)
             sys.exit(128 + _received[0])

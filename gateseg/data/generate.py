@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import checksum, partial_files, remove
-from gateseg.core.outputs import already_exists, locked, not_ours
+from gateseg.core.outputs import locked, not_ours
 from gateseg.core.progress import log
 from gateseg.data.progress import counted, source_progress
 from gateseg.data.recipe import Recipe
@@ -53,18 +53,22 @@ def generate(
     extend: bool = True,
     scheduler: str | None = None,
     costs: dict[str, float] | None = None,
+    before_replacing: Callable[[], None] | None = None,
 ) -> Dataset:
     """Make a recipe's dataset, or the part of it that is still missing. `scheduler` is a Dask cluster's address.
 
     After `deadline` (on `time.monotonic`) only each source's first shard is begun; the dataset is then usable, but
     smaller. Without `extend`, such a dataset stays as it is, except that damaged shards are made again.
-    `costs` is filled with the CPU seconds that this run spent on each source's shards.
+    `costs` is filled with the CPU seconds that this run spent on each source's shards. `before_replacing` is
+    called once the inputs have been checked, if no earlier run is continued.
     """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, but a dataset is a folder. Choose another output folder.")
     manifest, tasks = _plan(recipe, out.resolve())
     with locked(out):
         earlier = _earlier_run(out, manifest, tasks, overwrite)
+        if before_replacing and not earlier:
+            before_replacing()
         _make_missing(
             out, manifest, tasks, earlier, workers, scheduler, deadline, extend, {} if costs is None else costs
         )
@@ -237,8 +241,6 @@ def _earlier_run(out: Path, manifest: Manifest, tasks: list[ShardTask], overwrit
         for name in MANIFEST, *(task.path.name for task in tasks):
             if name not in own and os.path.lexists(out / name):
                 raise not_ours(out / name, "it is no part of a dataset that this gateseg can read")
-        if own and not overwrite:
-            raise already_exists(next(iter(own.values())))
         return None
     earlier = Manifest.load(out)
     old, new = _shard_settings(earlier.recipe), _shard_settings(manifest.recipe)

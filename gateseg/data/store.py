@@ -7,7 +7,6 @@ import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any
@@ -183,17 +182,15 @@ def describe_shard(path: Path, source: str) -> Shard:
 
 def dataset_files(folder: Path) -> list[Path]:
     """List the files of a dataset, finished or not, and no other: its shards, and then its manifest."""
-    files, listed = [], set()
-    with suppress(InputError):
-        listed = {shard.file for shard in Manifest.load(folder).shards}
-        files = [folder / MANIFEST]
-    shards = []
-    for path in sorted(folder.glob(f"*-{'[0-9]' * 5}*.arrow")):
-        with suppress(InputError):
-            if path.name not in listed:  # it may have been finished too late to be recorded
-                _read_shard(path)
-            shards += [path] * bool(re.fullmatch(r".+-\d+", path.stem))
-    return shards + files
+    try:
+        manifest = Manifest.load(folder)
+    except InputError:
+        return []
+    names = {shard.file for shard in manifest.shards}
+    if not manifest.complete:  # a shard may have been finished too late to be recorded
+        unlisted = re.compile(rf"({'|'.join(map(re.escape, manifest.sources))})-\d{{5,}}\.arrow")
+        names |= {path.name for path in folder.iterdir() if unlisted.fullmatch(path.name)}
+    return [*(folder / name for name in sorted(names) if (folder / name).exists()), folder / MANIFEST]
 
 
 class Dataset:

@@ -62,7 +62,7 @@ def launch(controller: Controller, plan: FlightPlan, overwrite: bool) -> dict[st
     """Open the source, the link and the log, and fly."""
     drone, command, max_rates = controller.drone, controller.command, controller.max_rates
     keep_inputs([plan.video, plan.drone, plan.airframe, controller.model.path], [plan.log])
-    claim_file(plan.log, overwrite, LIBRARY.encode())
+    claim_file(plan.log, overwrite, lambda start: LIBRARY.encode() in start[:256])
     with ExitStack() as stack:
         source: LiveSource
         is_still: Callable[[Any], bool]

@@ -83,10 +83,8 @@ def _build(
 
     # Once training has begun, its dataset must stay the size that it is.
     cutoff = budget.deadline(GENERATION_SHARE)
-    dataset = generate(recipe, out / DATASET, overwrite=overwrite, deadline=cutoff, extend=not resuming)
-    if overwrite:
-        folder.clear([REPORT, MODEL])
-        clear_run(folder)
+    clear = partial(_clear, folder) if overwrite else None
+    dataset = generate(recipe, out / DATASET, None, overwrite, cutoff, extend=not resuming, before_replacing=clear)
     wanted = sum(source.count for source in recipe.sources.values())
     if len(dataset) < wanted:
         log.info("Training on %d samples, of the %d that the recipe asks for.", len(dataset), wanted)
@@ -117,6 +115,11 @@ def _build(
         "latency": latency,
         "minutes": round(budget.tick() / 60, 2),
     }
+
+
+def _clear(folder: OutputFolder) -> None:
+    folder.clear([REPORT, MODEL])
+    clear_run(folder)
 
 
 def _finishing_seconds(settings: Training, resuming: bool, sets: list[FrameSet], sources: int) -> float:

@@ -76,6 +76,8 @@ def predict(
     with ExitStack() as stack:
         folder = out and stack.enter_context(output_folder(out, "predict", Path(frames.source).resolve()))
         if folder:
+            if isinstance(frames, Frames) and folder.path.resolve().is_relative_to(frames.source.resolve()):
+                frames.leave_out(folder.recorded())  # an earlier run's results are no frames
             keep_inputs([frames.source, *frames.paths], [folder.path / name for name in replaced])
             folder.claim(written, overwrite)
         writers = [_line_writer(stream)] if stream else []

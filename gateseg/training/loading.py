@@ -21,7 +21,7 @@ from gateseg.training.objective import objective_of
 
 VALIDATION_SAMPLES = 128  # of each source
 MIN_EPOCH_BATCHES = 50  # so that a tiny dataset is not validated after every step
-WORKER_GRACE_SECONDS = 3
+WORKER_GRACE_SECONDS = 300  # longer than any step
 
 Draw = tuple[int, int | None]
 """A sample's index, and the seed of its augmentation if it gets any."""
@@ -72,11 +72,17 @@ class WeightedSampler(Sampler[Draw]):
         return iter(list(zip(order, seeds, strict=True))[self.rank :: self.ranks][done:])
 
 
+def _exit_later(*_: Any) -> None:
+    timer = threading.Timer(WORKER_GRACE_SECONDS, os._exit, [0])
+    timer.daemon = True  # the trainer shuts its workers down sooner
+    timer.start()
+
+
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
     # A signal often goes to the whole process group. The trainer needs its batches until it has saved a checkpoint.
     for number in termination_signals():
-        signal.signal(number, lambda *_: threading.Timer(WORKER_GRACE_SECONDS, os._exit, [0]).start())
+        signal.signal(number, _exit_later)
 
 
 class DataModule(LightningDataModule):

@@ -6,13 +6,16 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from output_checks import at_write, check_output_folder, commands_with_out, files_in, plant
 
+from gateseg import InputError
 from gateseg.core.outputs import output_folder
 from gateseg.data.store import Dataset
+from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.camera import Camera
 from gateseg.io.images import save_image
 from gateseg.io.video.files import video_writer
@@ -68,11 +71,10 @@ def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, 
     if name == "calibrate":  # the fit has tests of its own
         from gateseg.calibration import calibrate
 
-        fit = calibrate.LensFit.__new__(type("Fit", (calibrate.LensFit,), {"views": [], "rms": 0.0}))
-        object.__setattr__(fit, "camera", Camera.load("fpv"))
+        fit = SimpleNamespace(camera=Camera.load("fpv"), views=[], rms=0.0)
         monkeypatch.setattr(calibrate, "_find_views", lambda video: (None, (2, 2), None))
         monkeypatch.setattr(calibrate, "fit_lens", lambda *_: fit)
-        monkeypatch.setattr(calibrate, "_judge", lambda *_: 0.0)
+        monkeypatch.setattr(calibrate, "_check_fit", lambda *_: 0.0)
 
     def run(out, *more):
         where = {"init": [out], "calibrate": ["--out", out / "camera.yaml"]}.get(name, ["--out", out])
@@ -116,6 +118,44 @@ def test_a_folder_that_another_process_is_writing_to_is_refused(inputs, tmp_path
         refused = subprocess.run(arguments, capture_output=True, text=True)
     assert refused.returncode == 2 and "in use" in refused.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_results_inside_the_input_folder_are_not_taken_for_frames(cli, inputs, tmp_path):
+    frames = shutil.copytree(inputs / "frames", tmp_path / "frames")
+    for _ in range(2):
+        assert cli("predict", frames, "--out", frames / "out", "--overwrite", "--json").json["frames"] == 3
+
+
+def test_a_users_copy_of_a_shard_is_theirs(cli, inputs, tmp_path):
+    dataset = shutil.copytree(inputs / "dataset", tmp_path / "dataset")
+    copies = [dataset / name for name in ("keep-00000.arrow", "composites-00000-20261231.arrow")]
+    for copy in copies:
+        shutil.copy(dataset / "composites-00000.arrow", copy)
+    assert cli("data", "generate", inputs / "tiny.yaml", "--out", dataset, "--overwrite").code == 0
+    assert all(copy.exists() for copy in copies)
+
+
+def test_a_build_that_is_stopped_while_it_overwrites_goes_on_without_the_flag(cli, built, inputs, tmp_path):
+    command = "build", inputs / "tiny.yaml", "--out", shutil.copytree(built.out, tmp_path / "run")
+    with at_write(2, lambda: signal.raise_signal(signal.SIGTERM)):
+        assert "without --overwrite" in cli(*command, "--overwrite").err
+    assert not (tmp_path / "run/detector.onnx").exists() and cli(*command).code == 0
+
+
+def test_a_resumed_run_adopts_a_copied_file_but_not_an_edited_one(tmp_path):
+    (tmp_path / "history.csv").write_text("copied")
+    with output_folder(tmp_path) as folder:
+        folder.adopt("history.csv", verified=False)
+    (tmp_path / "history.csv").write_text("edited")
+    with pytest.raises(InputError, match="has changed"), output_folder(tmp_path) as folder:
+        folder.adopt("history.csv", verified=False)
+
+
+def test_an_edited_calibration_is_its_users(cli, inputs, tmp_path):
+    save_camera(Camera.load("fpv"), file := tmp_path / "camera.yaml")
+    assert "already exists" in cli("calibrate", inputs / "frames", "--out", file).err
+    file.write_text(f"{file.read_text()}# the spare camera\n")
+    assert "is in the way" in cli("calibrate", inputs / "frames", "--out", file, "--overwrite").err
 
 
 def test_a_moved_project_keeps_its_dataset(cli, tmp_path):

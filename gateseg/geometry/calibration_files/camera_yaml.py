@@ -1,5 +1,6 @@
 """Saving a camera, and naming one in a settings file."""
 
+import zlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,11 +9,18 @@ from pydantic import BeforeValidator, PositiveInt, ValidationInfo
 
 from gateseg.core.bundled import locate
 from gateseg.core.config import Settings, base_folder, validate
-from gateseg.core.files import write_text
+from gateseg.core.files import atomic
 from gateseg.geometry.calibration_files.formats import KALIBR_MODELS, PINHOLE
 from gateseg.geometry.camera import Camera
 
-SIGNATURE = "# Written by gateseg"
+
+def _signed(text: bytes) -> bytes:
+    return b"# Written by gateseg, crc32 %08x\n%b" % (zlib.crc32(text), text)
+
+
+def is_as_saved(content: bytes) -> bool:
+    """Tell whether a file is one that `save_camera` wrote, and nobody has edited."""
+    return content == _signed(content.partition(b"\n")[2])
 
 
 def save_camera(camera: Camera, path: Path) -> None:
@@ -28,7 +36,8 @@ def save_camera(camera: Camera, path: Path) -> None:
         "resolution": list(camera.size),
     }
     text = yaml.safe_dump({"cam0": entry}, default_flow_style=None, sort_keys=False, width=200)
-    write_text(path, f"{SIGNATURE}\n{text}")
+    with atomic(path) as partial:
+        partial.write_bytes(_signed(text.encode()))
 
 
 class _CameraFile(Settings):

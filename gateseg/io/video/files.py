@@ -98,6 +98,11 @@ class Frames:
                 self.rate = frame_rate(stream)
                 self.count = stream.frames or round((container.duration or 0) / av.time_base * self.rate)
 
+    def leave_out(self, files: set[Path]) -> None:
+        """Drop these resolved paths from a folder's images, unless none would be left."""
+        self.paths = [path for path in self.paths if path.resolve() not in files] or self.paths
+        self.names, self.count = frame_names(self.paths, self.source), len(self.paths)
+
     def __iter__(self) -> Iterator[Frame]:
         self.skipped, found = self._unread.copy(), False
         for frame in self._images() if self.paths else self._video():

@@ -39,7 +39,7 @@ def train(race: Race, method: Method, out: Path, seed: int = 0, overwrite: bool 
             folder.clear([POLICY, TEACHER, CHECKPOINT, HISTORY])
         run = _Run(race, method, seed, out)
         for name in (TEACHER, CHECKPOINT, HISTORY) if resuming else ():
-            folder.adopt(name)
+            folder.adopt(name, verified=name == CHECKPOINT)
         return _train(run, seed)
 
 

@@ -29,8 +29,8 @@ def test_only_the_band_along_a_sure_gate_carries_loss(tmp_path):
     shard = write_shard(tmp_path / "a.arrow", "a", [Sample(np.zeros((*SIZE, 3), np.uint8), labels, valid=valid)])
     Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(tmp_path)
     batch = torch.utils.data.default_collate([Examples(Dataset(tmp_path), SIZE, SIZE)[0, None]])
-    logits = torch.zeros(1, 2, 128, 128, requires_grad=True)
-    edge_loss(logits, batch["target"], batch["valid"], batch["complete"]).backward()
+    logits = torch.zeros(1, 1, 128, 128, requires_grad=True)
+    edge_loss(logits, batch["target"], batch["valid"]).backward()
     slope = logits.grad[0, 0]
     assert slope[10, 30] < 0 < slope[8, 30]  # the edge, and the background beside it
     assert slope[50, 30] == 0  # where the doubtful gate crosses

@@ -9,7 +9,7 @@ from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.sample import Sample
 from gateseg.data.store import Dataset, Manifest, Source, write_shard
-from gateseg.gates.training.losses import edge_loss
+from gateseg.gates.training.losses import edge_loss, presence_loss
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.raster import rasterise
 from gateseg.training.arguments import parse_settings
@@ -34,7 +34,7 @@ def test_thin_targets_follow_the_picture_through_augmentation(tmp_path):
     labels = labels_from_corners([np.array([[100.0, 90], [400, 60], [380, 300], [120, 280]])], (512, 384))
     image = np.repeat(rasterise(labels.edges, (512, 384), 8)[..., None] * 255, 3, 2).astype(np.uint8)
     examples = Examples(stored(tmp_path, [Sample(image, labels)]), (256, 256), (160, 160))
-    examples.chain.transforms = []
+    examples.objective.chain.transforms = []
     for seed in range(10):
         example = examples[0, seed]
         light = example["image"][..., 0].reshape(80, 2, 80, 2).mean((1, 3)) * example["valid"][0]
@@ -64,9 +64,9 @@ def test_sides_labelled_behind_a_nearer_gates_frame_carry_no_loss(tmp_path):
 
 
 def test_only_complete_labels_teach_that_there_is_no_gate():
-    logits = torch.zeros(2, 2, 4, 4, requires_grad=True)
-    edge_loss(logits, torch.zeros(2, 1, 4, 4), torch.ones(2, 1, 4, 4), torch.tensor([True, False])).backward()
-    assert (logits.grad[:, 1].sum((1, 2)) > 0).tolist() == [True, False]
+    logits = torch.zeros(2, requires_grad=True)
+    presence_loss(logits, torch.zeros(2, 1, 4, 4), torch.tensor([True, False])).backward()
+    assert (logits.grad > 0).tolist() == [True, False]
 
 
 def test_unlabelled_frames_teach_nothing_until_a_teacher_labels_them(built, tmp_path):
@@ -83,7 +83,7 @@ def test_unlabelled_frames_teach_nothing_until_a_teacher_labels_them(built, tmp_
     student, teacher = Segmenter.load(train(arguments + options)), Segmenter.load(built.checkpoint)
     images = torch.from_numpy(np.array([frame.image for frame in frames])).permute(0, 3, 1, 2) / 255
     with torch.no_grad():
-        assert np.corrcoef(*(module(images).sigmoid().ravel() for module in (student, teacher)))[0, 1] > 0.8
+        assert np.corrcoef(*(module(images)["mask"].sigmoid().ravel() for module in (student, teacher)))[0, 1] > 0.8
 
 
 def test_self_labelled_frames_get_gates_and_are_never_validated_on(built, tmp_path):
