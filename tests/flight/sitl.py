@@ -83,6 +83,14 @@ class Sitl(Running):
         return reply[5:-1]
 
     def cli(self, command):
+        """The firmware's TCP port now and then garbles a long answer, so ask until one comes twice."""
+        answers = []
+        while (answer := self._ask_cli(command)) not in answers:
+            answers.append(answer)
+            assert len(answers) < 100, f"no two answers to '{command}' agree"
+        return answer
+
+    def _ask_cli(self, command):
         self.probe.sendall(b"\x02" + command.encode() + b"\n\x03")
         reply = b""
         while not reply.endswith(b"\x03"):
