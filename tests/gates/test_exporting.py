@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import yaml
+from small_training import stored
 
 from gateseg.data.sample import Sample
 from gateseg.data.store import Dataset, Manifest, Source, write_shard
@@ -103,8 +104,7 @@ def test_a_rings_polygon_is_its_rim_and_a_far_gates_box_is_its_own(cli, tmp_path
     far = rim[30] + np.array([[0, 0], [10, 0], [10, 10], [0, 10]])  # one corner lies on the ring's edge
     labels = labels_from_corners([rim[:48:12], far], (100, 100))
     labels = replace(labels, edges=join([rim, closed(far)]))
-    shard = write_shard(tmp_path / "d/a-00000.arrow", "a", [Sample(np.zeros((100, 100, 3), np.uint8), labels)])
-    Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(tmp_path / "d")
+    stored(tmp_path / "d", [Sample(np.zeros((100, 100, 3), np.uint8), labels)])
     cli("data", "export", tmp_path / "d", "--format", "coco", "--out", tmp_path)
     ring, square = json.loads((tmp_path / "annotations.json").read_text())["annotations"]
     assert np.reshape(ring["segmentation"], (-1, 2)) == pytest.approx(rim[:-1] + 0.5, abs=0.01)

@@ -9,29 +9,17 @@ import numpy as np
 import pytest
 import torch
 from lightning import Callback
+from small_training import SMALL, stored, train
 
 from gateseg import InputError
 from gateseg.core import budget
 from gateseg.core.signals import exiting_on_signals
 from gateseg.data.recipe import Training
 from gateseg.data.sample import Sample
-from gateseg.data.store import Dataset, Manifest, Source, write_shard
-from gateseg.training.arguments import parse_settings
+from gateseg.data.store import Dataset
 from gateseg.training.checkpoints import read_checkpoint
 from gateseg.training.fit import FitSettings, fit, is_finished
 from gateseg.training.loading import Examples, WeightedSampler
-
-SMALL = ["--data.workers=0", "--data.batch_size=4"]
-
-
-def train(arguments):
-    return fit(parse_settings(arguments))
-
-
-def stored(folder, samples):
-    shard = write_shard(folder / "a-00000.arrow", "a", samples)
-    Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(folder)
-    return Dataset(folder)
 
 
 @pytest.fixture

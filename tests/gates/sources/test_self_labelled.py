@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
+from small_training import stored
 
 from gateseg.data.sample import Sample
-from gateseg.data.store import Dataset, Manifest, Source, write_shard
 from gateseg.gates.fitting.gates import DetectedGate
 from gateseg.gates.sources.self_labelled import pseudo_labels
 from gateseg.gates.training.losses import edge_loss
@@ -26,9 +26,8 @@ def test_a_frame_with_no_sure_gate_stays_unlabelled():
 
 def test_only_the_band_along_a_sure_gate_carries_loss(tmp_path):
     labels, valid = pseudo_labels(detection((SQUARE, 0.9), (SQUARE + 40, 0.4)))
-    shard = write_shard(tmp_path / "a.arrow", "a", [Sample(np.zeros((*SIZE, 3), np.uint8), labels, valid=valid)])
-    Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(tmp_path)
-    batch = torch.utils.data.default_collate([Examples(Dataset(tmp_path), SIZE, SIZE)[0, None]])
+    dataset = stored(tmp_path, [Sample(np.zeros((*SIZE, 3), np.uint8), labels, valid=valid)])
+    batch = torch.utils.data.default_collate([Examples(dataset, SIZE, SIZE)[0, None]])
     logits = torch.zeros(1, 1, 128, 128, requires_grad=True)
     edge_loss(logits, batch["target"], batch["valid"]).backward()
     slope = logits.grad[0, 0]

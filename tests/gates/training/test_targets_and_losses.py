@@ -3,31 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from small_training import SMALL, stored, train
 
 from gateseg import InputError
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.sample import Sample
-from gateseg.data.store import Dataset, Manifest, Source, write_shard
+from gateseg.data.store import Dataset
 from gateseg.gates.training.losses import edge_loss, presence_loss
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.raster import rasterise
-from gateseg.training.arguments import parse_settings
-from gateseg.training.fit import fit
 from gateseg.training.loading import Examples
 from gateseg.training.module import Segmenter
-
-SMALL = ["--data.workers=0", "--data.batch_size=4"]
-
-
-def train(arguments):
-    return fit(parse_settings(arguments))
-
-
-def stored(folder, samples):
-    shard = write_shard(folder / "a-00000.arrow", "a", samples)
-    Manifest(sources={"a": Source(real=True)}, complete=True, shards=[shard]).save(folder)
-    return Dataset(folder)
 
 
 def test_thin_targets_follow_the_picture_through_augmentation(tmp_path):
