@@ -236,7 +236,7 @@ def _earlier_run(out: Path, manifest: Manifest, tasks: list[ShardTask], overwrit
         if read & {out.resolve(), *(path.resolve() for path in own.values())}:
             raise InputError(f"{out} is also an input, which --overwrite would delete. Choose another output folder.")
     if overwrite or MANIFEST not in own:
-        if MANIFEST not in own and not overwrite and (out / MANIFEST).exists():
+        if not overwrite and (out / MANIFEST).exists():
             Manifest.load(out)  # says what is wrong with it
         for name in MANIFEST, *(task.path.name for task in tasks):
             if name not in own and os.path.lexists(out / name):
