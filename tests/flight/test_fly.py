@@ -6,7 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import groupby, islice
+from itertools import dropwhile, groupby, islice
 from threading import Event
 from types import SimpleNamespace
 
@@ -36,9 +36,11 @@ def every_cause(folder, policy, kind):
         for cause in CAUSES:
             drill.engage()
             start = time.monotonic()
-            reasons[cause], seconds = drill.provoke(cause)
+            reasons[cause], _ = drill.provoke(cause)
             drill.make_ready()
-            relapses += [heard for heard in drill.since(start + seconds) if heard.kind == "policy"]
+            # By order, not by time: the last commands and the first safe one may arrive in one read.
+            once_safe = dropwhile(lambda heard: heard.kind == "policy", drill.since(start))
+            relapses += [heard for heard in once_safe if heard.kind == "policy"]
         drill.engage()
         drill.video.size, shown = (256, 144), drill.video.index
         wait_for(lambda: drill.video.index > shown + 40)  # longer than the timeout
