@@ -8,10 +8,10 @@ from random import Random
 
 import numpy as np
 
-from gateseg.gates.scenes.gate_materials import add_backing, add_gate, metal, mottled
+from gateseg.gates.scenes.gate_materials import metal, mottled
+from gateseg.gates.scenes.layouts import add_gates
 from gateseg.geometry.faces import ELLIPSE, ORIGIN, RECTANGLE, TRIANGLE, Face, Triple, U, V, box, face
-from gateseg.geometry.gates import Gate, PlacedGate
-from gateseg.geometry.pose import Pose, rotation
+from gateseg.geometry.gates import Gate
 from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures.library import TextureLibrary
 from gateseg.render.textures.patterns import Colour, log_uniform, random_colour, scaled, vivid_colour
@@ -36,9 +36,7 @@ def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -
     unit = max(main.opening)
     colour_cast = (rng.uniform(0.85, 1.15), rng.uniform(0.9, 1.1), rng.uniform(0.85, 1.15))
     scene = Scene(library.atlas, ambient=scaled(colour_cast, rng.uniform(0.55, 1.0)))
-    _add_gates(
-        rng, scene, library, [main if rng.random() < 0.8 else rng.choice(designs) for _ in range(rng.randint(1, 5))]
-    )
+    add_gates(rng, scene, library, main, designs)
     reach = max(float(np.abs(gate.pose.position[:2]).max()) for gate in scene.gates)
     top = max(gate.pose.position[2] + gate.gate.bounds[1] for gate in scene.gates)
     hall = Hall(scene, reach + unit * rng.uniform(6, 14), top + unit * rng.uniform(1, 8), unit)
@@ -52,28 +50,6 @@ def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -
         scene.light(position, scaled(colour, rng.uniform(0.1, 0.9)), unit * rng.uniform(4, 14))
     _Distractors(rng, library, hall, main).furnish()
     return hall
-
-
-def _add_gates(rng: Random, scene: Scene, library: TextureLibrary, designs: list[Gate]) -> None:
-    """Lay gates along a winding line, so that later ones show through and beside earlier ones."""
-    unit, heading = max(designs[0].opening), rng.uniform(-math.pi, math.pi)
-    x, y = (-1.5 * (len(designs) - 1) * unit * side for side in (math.cos(heading), math.sin(heading)))
-    for design in designs:
-        if design.frame == "panel":  # one photo does not tell how deep a gate is
-            design = design.model_copy(
-                update={"depth": design.depth * rng.choice([rng.uniform(0.1, 1), rng.uniform(0.8, 1.8)])}
-            )
-        lift = {"feet": 0.2, "pole": 2.0, "none": 1.5}[design.support] * rng.uniform(0.1, 1) * unit
-        if rng.random() < 0.12:
-            lift += rng.uniform(0, 1.5) * unit
-        yaw = heading + rng.gauss(0, 0.35) + (math.pi if rng.random() < 0.08 else 0)
-        pose = Pose(np.array([x, y, lift - design.bounds[3]]), rotation(yaw))
-        add_gate(rng, scene, library, PlacedGate(design, pose))
-        if design.frame == "panel" and rng.random() < 0.12:
-            add_backing(rng, scene, library, scene.gates[-1])
-        heading += rng.gauss(0, 0.35)
-        step, way = unit * rng.uniform(1.8, 5.5), heading + rng.gauss(0, 0.35)
-        x, y = x + step * math.cos(way), y + step * math.sin(way)
 
 
 class _Distractors:
