@@ -20,6 +20,7 @@ from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
 from gateseg.data.sample import Sample
 from gateseg.data.store import write_shard
+from gateseg.gates.scenes.scenery import BACKDROP_SHARE
 from gateseg.gates.sources.composites import BARE_SHARE
 from gateseg.geometry.edges import Labels
 from gateseg.io.images import find_images, load_image
@@ -91,7 +92,7 @@ def main() -> None:
     if args.backgrounds:
         photos = [load_image(path) for path in find_images(args.backgrounds)[:100]]
 
-    bare_share = BARE_SHARE if args.backgrounds else 0  # frames that are one photograph, as gateseg has them
+    bare_share = BACKDROP_SHARE * BARE_SHARE if args.backgrounds else 0  # frames of one photograph, as gateseg has
 
     with TemporaryDirectory() as scratch:
         generate(recipe.adjusted(count=8), Path(scratch, "warm-up"), workers=1)

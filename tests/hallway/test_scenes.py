@@ -11,10 +11,10 @@ from gateseg.geometry.faces import ELLIPSE, HOLE, OUTLINE, TRIANGLE, U, V
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.hallway.scenes.building import Building
 from gateseg.hallway.scenes.floor_plans import random_plan
-from gateseg.hallway.scenes.furniture import KINDS, Furniture
-from gateseg.hallway.scenes.interiors import interior
 from gateseg.hallway.source import Hallways
 from gateseg.render.bvh import build_bvh, free_distances
+from gateseg.render.furniture import KINDS, Furniture
+from gateseg.render.interiors import interior
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene, material
 

@@ -21,17 +21,34 @@ FLOATING_SHARE = 0.25  # of halls that have no floor, and photographs on all six
 
 @dataclass(frozen=True)
 class Hall:
-    """A scene in a box whose floor is centred on the origin."""
+    """A scene in a box within which a camera may fly."""
 
     scene: Scene
-    half_width: float
-    height: float
+    low: np.ndarray
+    high: np.ndarray
     unit: float
     """The longer side of the main gate's opening, in metres. Every other size is a multiple of it."""
 
+    @property
+    def half_width(self) -> float:
+        """Of a hall that is square and centred on the origin, as `open_hall`'s is."""
+        return float(self.high[0])
+
+    @property
+    def height(self) -> float:
+        """Of the ceiling."""
+        return float(self.high[2])
+
 
 def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -> Hall:
-    """Build a hall around one to five gates of these designs."""
+    """Build a hall around a run of gates of these designs."""
+    hall, main = open_hall(rng, library, designs)
+    add_distractors(rng, library, hall, main, add_walls(rng, library, hall, main))
+    return hall
+
+
+def open_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -> tuple[Hall, Gate]:
+    """Return a run of gates and its lights with nothing around them, and the design that most of the gates have."""
     main = rng.choice(designs)
     unit = max(main.opening)
     colour_cast = (rng.uniform(0.85, 1.15), rng.uniform(0.9, 1.1), rng.uniform(0.85, 1.15))
@@ -39,7 +56,8 @@ def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -
     add_gates(rng, scene, library, main, designs)
     reach = max(float(np.abs(gate.pose.position[:2]).max()) for gate in scene.gates)
     top = max(gate.pose.position[2] + gate.gate.bounds[1] for gate in scene.gates)
-    hall = Hall(scene, reach + unit * rng.uniform(6, 14), top + unit * rng.uniform(1, 8), unit)
+    half, height = reach + unit * rng.uniform(6, 14), top + unit * rng.uniform(1, 8)
+    hall = Hall(scene, np.array([-half, -half, 0]), np.array([half, half, height]), unit)
     for _ in range(3):
         position = (
             rng.uniform(-1, 1) * hall.half_width,
@@ -48,8 +66,20 @@ def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -
         )
         colour = random_colour(rng) if rng.random() < 0.3 else (1.0, 1.0, 1.0)
         scene.light(position, scaled(colour, rng.uniform(0.1, 0.9)), unit * rng.uniform(4, 14))
-    _Distractors(rng, library, hall, main).furnish()
-    return hall
+    return hall, main
+
+
+def add_walls(rng: Random, library: TextureLibrary, hall: Hall, gate: Gate) -> float:
+    """Enclose an open hall in photographs and patterns, and return the density of distractors that suits them."""
+    builder, floating = _Distractors(rng, library, hall, gate), rng.random() < FLOATING_SHARE
+    (builder.photo_box if floating else builder.room)()
+    hall.scene.add(builder.faces, builder.materials)
+    return rng.uniform(0, 0.4) if floating else rng.uniform(0.3, 1.2)
+
+
+def add_distractors(rng: Random, library: TextureLibrary, hall: Hall, gate: Gate, density: float) -> None:
+    """Scatter distractors through an open hall: some sixty at a `density` of 1."""
+    _Distractors(rng, library, hall, gate).furnish(density)
 
 
 class _Distractors:
@@ -62,14 +92,8 @@ class _Distractors:
         self.gate = gate
         self.gate_colour_share = rng.choice([0.15, 0.15, 0.7])  # some venues are decorated in the gates' colours
 
-    def furnish(self) -> None:
+    def furnish(self, density: float) -> None:
         rng = self.rng
-        floating = rng.random() < FLOATING_SHARE
-        if floating:
-            self.photo_box()
-        else:
-            self.room()
-        density = rng.uniform(0, 0.4) if floating else rng.uniform(0.3, 1.2)
         for add, most in (
             (self.card, 14),
             (self.girder, 9),

@@ -1,7 +1,8 @@
-"""Composites: gates ray-cast among photographs (the ImageNet source of Geles et al.)."""
+"""Composites: gates ray-cast in random rooms and among photographs (the ImageNet source of Geles et al.)."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -10,21 +11,28 @@ import numpy as np
 
 from gateseg.core.config import ExistingPath
 from gateseg.core.errors import InputError
-from gateseg.core.images import resize
+from gateseg.core.images import Size, resize, size_of
 from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job, Shutter, SourceSettings, fingerprint, shard_counts
+from gateseg.gates.scenes.backdrops import random_crop, render_over
 from gateseg.gates.scenes.designs import recipe_designs
-from gateseg.gates.scenes.halls import random_hall
+from gateseg.gates.scenes.halls import Hall
+from gateseg.gates.scenes.scenery import BACKDROP_SHARE, Scenery, random_scenery
 from gateseg.gates.scenes.views import random_camera, random_shot
+from gateseg.geometry.camera import Camera
 from gateseg.geometry.edges import Labels
+from gateseg.geometry.pose import Shot
 from gateseg.io.images import find_images, load_image
+from gateseg.render.fixtures import RoomTextures
 from gateseg.render.raycast.tracer import render
-from gateseg.render.textures.library import PHOTO_SIDE, TextureLibrary
+from gateseg.render.textures.library import PHOTO_SIDE
 
 PHOTOS_PER_SHARD = 100
 LENSES_PER_SHARD = 10
 VIEWS_PER_SCENE = 4
-BARE_SHARE = 0.12  # of samples that are one photograph with no gates
+BARE_SHARE = 0.12  # of the samples with a backdrop, which show the photograph alone
+ROOMS_SHARE = 0.75  # of backdrops, when there are other photographs too
+ROOMS_AS_TEXTURES = 30  # in a shard
 
 
 class Composites(SourceSettings):
@@ -33,42 +41,59 @@ class Composites(SourceSettings):
     kind: Literal["composites"] = "composites"
     backgrounds: ExistingPath | None = None
     """A folder tree of photographs with no gates in them. Without one, backgrounds are procedural."""
+    rooms: ExistingPath | None = None
+    """A folder tree of upright photographs of interiors with no gates in them, for gates to stand in front of."""
+    scenery: Scenery = Scenery()
     exposure: Shutter = (0.0005, 0.012)
     """Seconds that each row is exposed for."""
     readout: Shutter = (0.0, 0.025)
     """Seconds from the first row to the last; 0 is a global shutter."""
 
     def plan(self, context: Context) -> tuple[dict[str, str], list[Job]]:
-        photos = find_images(self.backgrounds) if self.backgrounds else []
+        photos, rooms = (find_images(folder) if folder else [] for folder in (self.backgrounds, self.rooms))
         jobs = []
         for index, count in enumerate(shard_counts(self.count)):
-            chosen = context.rng(index, "photos").sample(photos, min(PHOTOS_PER_SHARD, len(photos)))
-            jobs.append(Job(count, partial(self.samples, context, index, count, chosen)))
-        return {str(self.backgrounds): fingerprint(list(filter(Path.exists, photos)))} if photos else {}, jobs
+            rng = context.rng(index, "photos")
+            chosen = [rng.sample(paths, min(PHOTOS_PER_SHARD, len(paths))) for paths in (photos, rooms)]
+            jobs.append(Job(count, partial(self.samples, context, index, count, *chosen)))
+        folders = (self.backgrounds, photos), (self.rooms, rooms)
+        return {str(folder): fingerprint(list(filter(Path.exists, paths))) for folder, paths in folders if paths}, jobs
 
     def samples(
-        self, context: Context, index: int, count: int, photos: list[Path], skipped: list[str]
+        self, context: Context, index: int, count: int, photos: list[Path], rooms: list[Path], skipped: list[str]
     ) -> Iterator[Sample]:
         """Make one shard's samples."""
         rng = context.rng(index)
-        pictures = [_augment(rng, photo) for photo in _load_photos(photos, skipped)]
-        library = TextureLibrary(rng, pictures)
+        pictures, interiors = (_load_photos(paths, context.size, skipped) for paths in (photos, rooms))
+        textures = pictures + interiors[: ROOMS_AS_TEXTURES if pictures else None]
+        library = RoomTextures(rng, [_augment(rng, resize(photo, (PHOTO_SIDE, PHOTO_SIDE))) for photo in textures])
+        next_picture, next_interior = cycle(pictures or interiors), cycle(interiors or pictures)
         designs = recipe_designs(context, rng, library)
         given = [context.camera.resized(context.size)] if context.camera else []
         cameras = given or [random_camera(rng, context.size) for _ in range(LENSES_PER_SHARD)]
         for scene, views in enumerate(shard_counts(count, VIEWS_PER_SCENE)):
-            hall, sequence = random_hall(rng, library, designs), f"{context.name}-{index:05d}-{scene:03d}"
+            backdrop = self.scenery.backdrops and bool(textures) and rng.random() < BACKDROP_SHARE
+            hall = random_scenery(rng, library, designs, self.scenery, backdrop)
+            sequence = f"{context.name}-{index:05d}-{scene:03d}"
             for view in range(views):
-                if pictures and rng.random() < BARE_SHARE:
-                    yield Sample(
-                        resize(_augment(rng, rng.choice(pictures)), context.size),
-                        Labels(),
-                        sequence,
-                        f"{sequence}-{view}",
-                    )
-                    continue
-                shot = random_shot(rng, hall, rng.choice(cameras), self.exposure, self.readout)
-                yield Sample(render(hall.scene, shot), hall.scene.labels(shot), sequence, f"{sequence}-{view}")
+                shot, labels = self._view(rng, hall, rng.choice(cameras))
+                if not backdrop:
+                    image = render(hall.scene, shot)
+                else:
+                    photo = next(next_interior if rng.random() < ROOMS_SHARE else next_picture)
+                    if rng.random() < BARE_SHARE:
+                        image, labels = random_crop(rng, photo, context.size), Labels()
+                    else:
+                        image = render_over(rng, hall.scene, shot, photo, hall.half_width)
+                yield Sample(image, labels, sequence, f"{sequence}-{view}")
+
+    def _view(self, rng: Random, hall: Hall, camera: Camera) -> tuple[Shot, Labels]:
+        """Draw a shot, and once more if no gate in it is whole, since labelling costs far less than rendering."""
+        for _ in range(2):
+            shot = random_shot(rng, hall, camera, self.exposure, self.readout)
+            if (labels := hall.scene.labels(shot)).visible.all(1).any():
+                break
+        return shot, labels
 
 
 def _augment(rng: Random, photo: np.ndarray) -> np.ndarray:
@@ -77,13 +102,15 @@ def _augment(rng: Random, photo: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(photo, rng.choice([0, 0, 0, 0, 1, 2, 3]))[..., channels])
 
 
-def _load_photos(paths: list[Path], skipped: list[str]) -> list[np.ndarray]:
-    photos = []
+def _load_photos(paths: list[Path], size: Size, skipped: list[str]) -> list[np.ndarray]:
+    """Load photographs no larger than a crop at `size` can use."""
+    photos, most = [], max(PHOTO_SIDE, *size) * 3 // 2
     for path in paths:
         try:
-            photos.append(resize(load_image(path, at_least=PHOTO_SIDE), (PHOTO_SIDE, PHOTO_SIDE)))
+            width, height = size_of(photo := load_image(path, at_least=max(PHOTO_SIDE, *size)))
+            photos.append(resize(photo, (min(width, most), min(height, most))))
         except InputError as error:
             skipped.append(str(error))
     if paths and not photos:
-        raise InputError(skipped[0])
+        raise InputError(skipped[-len(paths)])
     return photos

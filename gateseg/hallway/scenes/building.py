@@ -16,7 +16,7 @@ from gateseg.geometry.pose import Shot, along, dot, minus, scaled, vector_at
 from gateseg.hallway.clearance import DistanceField, clearance, look_up, tabulate
 from gateseg.hallway.scenes.decorator import decorate
 from gateseg.hallway.scenes.floor_plans import FloorPlan, in_sight, random_plan
-from gateseg.hallway.scenes.interiors import interior
+from gateseg.render.interiors import interior
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene
 

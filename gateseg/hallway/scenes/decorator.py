@@ -1,18 +1,17 @@
 """From a floor plan to a scene: walls, doors, fixtures, lights and furniture, all at random."""
 
-import colorsys
 import math
 from random import Random
 
 import numpy as np
 
-from gateseg.geometry.faces import OUTLINE, U, face
+from gateseg.geometry.faces import face
 from gateseg.geometry.pose import Pose, rotation
 from gateseg.hallway.scenes.floor_plans import THICKNESS, Area, FloorPlan, Wall
-from gateseg.hallway.scenes.furniture import KINDS, Furniture, moved
-from gateseg.hallway.scenes.interiors import Interior, surface_material
+from gateseg.render.furniture import KINDS, Furniture, moved
+from gateseg.render.interiors import Interior, indoor_material, repeat_by_the_metre
 from gateseg.render.props import block, board, lamp_material
-from gateseg.render.scene import Material, Scene, material
+from gateseg.render.scene import Material, Scene
 from gateseg.render.textures.patterns import log_uniform, scaled
 
 PASSAGE = 1.1  # metres of a corridor's width that furniture leaves
@@ -36,17 +35,7 @@ class _Decorator:
         return Random(f"{self.fixed}/{kind}") if self.fixed else self.rng
 
     def random_material(self, kind: str) -> Material:
-        rng, library = self.rng_for(kind), self.library
-        if kind == "picture":
-            return material(rng.choice(library.photos + library.banners), (rng.uniform(0.4, 1),) * 3)
-        if kind == "books":
-            return material(rng.choice(library.books), mapping=(1, 0, rng.random(), 0, 1, 0))
-        if kind == "window":
-            return material(rng.choice(library.windows), (rng.uniform(0.3, 1.6),) * 3, emissive=True)
-        if kind == "leaves":
-            green = colorsys.hsv_to_rgb(rng.gauss(0.27, 0.06) % 1, rng.uniform(0.3, 0.9), rng.uniform(0.15, 0.8))
-            return material(rng.choice(library.foliage), green, cutout=True)
-        return surface_material(rng, library, kind)
+        return indoor_material(self.rng_for(kind), self.library, kind)
 
     def build(self, furnished: bool) -> Scene:
         rng, (low, high), scene = self.rng, self.plan.bounds, self.scene
@@ -73,10 +62,7 @@ class _Decorator:
         self.lights()
         for area in self.plan.areas if furnished else []:  # last, so that the bare building is the same one
             (self.fill_room if area.is_room else self.line_corridor)(area)
-        # A surface texture repeats by the metre, whatever the size of its face.
-        records, sides = scene.materials, np.linalg.norm(scene.faces[:, U:OUTLINE].reshape(-1, 2, 3), axis=2)
-        tiled = np.isin(records["texture"], self.library.tiling)
-        records["mapping"][tiled] *= np.tile(np.column_stack([sides, np.ones(len(sides))]), 2)[tiled]
+        repeat_by_the_metre(scene, self.library)
         return scene
 
     def sheet(self, low: np.ndarray, size: np.ndarray, z: float, kind: str) -> None:

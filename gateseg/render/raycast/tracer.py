@@ -67,6 +67,7 @@ TILE_RAYS = np.dtype(
         ("footprint", "f4", AREA),  # the ray's width there, in texels
         ("gain", "f4", (3, AREA)),  # RGB light times tint, which multiplies the texel
         ("colour", "f4", (3, AREA)),  # the sum over the pixel's rays so far, each from 0 to 255
+        ("misses", "f4", AREA),  # how many of those rays hit nothing
     ],
     align=True,
 )
@@ -84,12 +85,18 @@ class _Surfaces(NamedTuple):
 
 
 def render(
-    scene: Scene, shot: Shot, rays_per_pixel: int = 5, among: np.ndarray | None = None, hits: np.ndarray = _NO_HITS
+    scene: Scene,
+    shot: Shot,
+    rays_per_pixel: int = 5,
+    among: np.ndarray | None = None,
+    hits: np.ndarray = _NO_HITS,
+    clear: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the RGB frame of a shot. `rays_per_pixel` is the most that any pixel gets; more smooth a long blur.
 
     `among` marks the faces that can be in view. `hits`, (H, W, 2), is filled with how far each pixel's last ray went,
-    and the number of the face that it met: FAR and -1 for none.
+    and the number of the face that it met: FAR and -1 for none. `clear`, (H, W) uint8, is filled with the share of
+    each pixel's rays that hit nothing, out of 255, for compositing. It is 0 outside the lens's image circle.
     """
     tiles, height = camera_tiles(shot.camera), shot.camera.height
     chosen = np.arange(len(scene.faces)) if among is None else np.flatnonzero(among)
@@ -101,7 +108,10 @@ def render(
     surfaces = _Surfaces(planes, materials, samplers, lighting, scene.atlas.texels)
     frame = np.zeros((*tiles.padded_shape, 3), np.uint8)
     hits[..., 0], hits[..., 1] = FAR, -1
-    _render(frame, hits, tiles, height, shot.motion, faces, chosen, surfaces, rays_per_pixel)
+    misses = np.zeros((0, 0) if clear is None else tiles.padded_shape, np.uint8)
+    _render(frame, hits, misses, tiles, height, shot.motion, faces, chosen, surfaces, rays_per_pixel)
+    if clear is not None:
+        clear[:] = misses[:height, : shot.camera.width]
     return np.ascontiguousarray(frame[:height, : shot.camera.width])
 
 
@@ -109,6 +119,7 @@ def render(
 def _render(
     frame: np.ndarray,
     hits: np.ndarray,
+    misses: np.ndarray,
     tiles: Tiles,
     height: int,
     motion: np.ndarray,
@@ -128,6 +139,7 @@ def _render(
     scratch = np.zeros(1, TILE_RAYS)  # made here, since numba aligns it for vector loads and NumPy does not
     motion32 = motion.astype(np.float32)
     planes = surfaces.planes
+    composited = len(misses) > 0  # a lone face then has an edge too, against what will be put behind it
 
     for block_row in range(tiles.block_cones.shape[0]):
         time = row_time(readout, (block_row + 0.5) * TILE * BLOCK - 0.5, height)
@@ -143,6 +155,8 @@ def _render(
                 axis = to_world(rotation, spin, vector_at(cone, 0), row_time(readout, (row + 0.5) * TILE - 0.5, height))
                 count = cull(bounds, in_block, near, axis, cone[3] + turn_rate * tile_time, in_tile)
                 if count == 0:
+                    for i in range(AREA if composited else 0):
+                        misses[frame_pixel(row, column, i)] = np.uint8(255 * tiles.rays[row, column, 3, i])
                     continue
                 pixel = pixel_angle(steps)
                 if pixel == 0:  # the lens reaches only one row, column or pixel of this tile, or none
@@ -158,23 +172,28 @@ def _render(
                     sideways = along(velocity, axis, -dot(velocity, axis))
                     flow = along(cross(spin, axis), sideways, 1 / max(gap, bounds[in_tile[k]].nearest))
                     blur = max(blur, norm(flow) * exposure / pixel)
-                rays = min(max(int(blur + 1), EDGE_RAYS) if count > 1 else max(int(blur / 1.5 + 0.7), 1), most_rays)
+                has_edges = count > 1 or composited
+                rays = min(max(int(blur + 1), EDGE_RAYS) if has_edges else max(int(blur / 1.5 + 0.7), 1), most_rays)
 
                 work = scratch[0]  # taken inside the loop: a record alone does not keep its array alive
                 for k in range(3):
                     for i in range(AREA):
-                        work.colour[k, i] = 0
+                        work.colour[k, i] = work.misses[i] = 0
                 width = np.float32(pixel * max(1 / math.sqrt(rays), math.sqrt(blur / rays)))
                 for ray in range(rays):
                     _start(work, tiles.rays[row, column], steps, motion32, row * TILE, height, ray, rays)
                     _trace(work, in_tile, count, surfaces, motion32, width, np.float32(ray / rays))
                     _shade(work, in_tile, count, surfaces, motion32, width)
+                    for i in range(AREA):
+                        work.misses[i] += np.float32(work.face[i] < 0)
                 for i in range(AREA):
                     weight = tiles.rays[row, column, 3, i] / np.float32(rays)
                     y, x = frame_pixel(row, column, i)
                     for k in range(3):
                         value = min(max(work.colour[k, i] * weight + np.float32(0.5), np.float32(0)), np.float32(255))
                         frame[y, x, k] = np.uint8(value)
+                    if composited:
+                        misses[y, x] = np.uint8(255 * work.misses[i] * weight + 0.5)
                 _record_hits(hits, row * TILE, column * TILE, work, in_tile, numbers)
 
 

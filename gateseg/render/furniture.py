@@ -1,4 +1,4 @@
-"""What stands in hallways and their rooms. Every face is a rectangle or a disc, whose distance is known exactly."""
+"""What stands in hallways and rooms. Every face is a rectangle or a disc, whose distance is known exactly."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 
 from gateseg.geometry.faces import Face, face
 from gateseg.geometry.pose import Pose, rotation
-from gateseg.hallway.scenes.interiors import Interior
+from gateseg.render.interiors import Interior
 from gateseg.render.props import Props, block, board, disc, tube
 from gateseg.render.scene import Material, Scene
 from gateseg.render.textures.patterns import Colour, log_uniform

@@ -1,13 +1,15 @@
-"""The textures of hallways, all procedural, and the materials that are made of them."""
+"""The textures of interiors, and the materials that are made of them."""
 
 import colorsys
+from collections.abc import Sequence
 from functools import cache
 from random import Random
 
 import cv2
 import numpy as np
 
-from gateseg.render.scene import Material, material
+from gateseg.geometry.faces import OUTLINE, U
+from gateseg.render.scene import Material, Scene, material
 from gateseg.render.textures import halls as hall_textures
 from gateseg.render.textures import patterns
 from gateseg.render.textures.library import TextureLibrary
@@ -69,10 +71,10 @@ def _books(rng: Random) -> np.ndarray:
 class Interior(TextureLibrary):
     """A texture library that adds tiling surface textures, foliage, books and windows."""
 
-    def __init__(self, rng: Random) -> None:
-        super().__init__(rng)
+    def __init__(self, rng: Random, photos: Sequence[np.ndarray] = (), tilings: int = TILING_TEXTURES) -> None:
+        super().__init__(rng, photos)
         kinds = [patterns.clouds, patterns.clouds, patterns.surface, _grain, _courses, _courses, _print]
-        self.tiling = [self.atlas.add(rng.choice(kinds)(rng)) for _ in range(TILING_TEXTURES)]
+        self.tiling = [self.atlas.add(rng.choice(kinds)(rng)) for _ in range(tilings)]
         self.foliage = [self.atlas.add(_foliage(rng)) for _ in range(16)]
         self.books = [self.atlas.add(_books(rng)) for _ in range(8)]
         self.windows = [self.atlas.add(hall_textures.window(rng)) for _ in range(12)]
@@ -103,3 +105,24 @@ def surface_material(rng: Random, library: Interior, kind: str) -> Material:
     scale, s, t = 1 / log_uniform(rng, smallest, largest), rng.random(), rng.random()
     mapping = (scale, 0, s, 0, scale, t) if rng.random() < 0.5 else (0, scale, s, scale, 0, t)
     return material(rng.choice(library.tiling), [a - b for a, b in zip(colour, dark, strict=True)], dark, mapping)
+
+
+def indoor_material(rng: Random, library: Interior, kind: str) -> Material:
+    """Return the material of a picture, books, a window or leaves, or else `surface_material`'s."""
+    if kind == "picture":
+        return material(rng.choice(library.photos + library.banners), (rng.uniform(0.4, 1),) * 3)
+    if kind == "books":
+        return material(rng.choice(library.books), mapping=(1, 0, rng.random(), 0, 1, 0))
+    if kind == "window":
+        return material(rng.choice(library.windows), (rng.uniform(0.3, 1.6),) * 3, emissive=True)
+    if kind == "leaves":
+        green = colorsys.hsv_to_rgb(rng.gauss(0.27, 0.06) % 1, rng.uniform(0.3, 0.9), rng.uniform(0.15, 0.8))
+        return material(rng.choice(library.foliage), green, cutout=True)
+    return surface_material(rng, library, kind)
+
+
+def repeat_by_the_metre(scene: Scene, library: Interior, metre: float = 1.0) -> None:
+    """Scale a finished scene's tiling textures, so that their period does not depend on the size of a face."""
+    records, sides = scene.materials, np.linalg.norm(scene.faces[:, U:OUTLINE].reshape(-1, 2, 3), axis=2) / metre
+    tiled = np.isin(records["texture"], library.tiling)
+    records["mapping"][tiled] *= np.tile(np.column_stack([sides, np.ones(len(sides))]), 2)[tiled]
