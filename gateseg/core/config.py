@@ -24,7 +24,7 @@ from gateseg.core.files import MAX_DEPTH, read_text, too_deep
 
 MAX_YAML_BYTES = 2 * 2**20
 MAX_YAML_VALUES = 1_000_000  # after aliases are expanded
-_FOLDER_KEYS = ("backgrounds", "inputs", "path", "labels")
+_FOLDER_KEYS = ("backgrounds", "rooms", "inputs", "path", "labels")
 
 
 class _Loader(yaml.SafeLoader):

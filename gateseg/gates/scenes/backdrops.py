@@ -67,5 +67,5 @@ def render_over(rng: Random, scene: Scene, shot: Shot, photo: np.ndarray, depth:
         light *= (mean / mean.mean()) ** rng.uniform(0.3, 0.9) * (mean.mean() / 140) ** rng.uniform(0.3, 0.9)
     front = cv2.multiply(front, cv2.resize(cv2.convertScaleAbs(light, None, 128), size), scale=1 / 128)
     softness = log_uniform(rng, 0.3, 0.75)  # a photograph has been through a lens, and a rendering has not
-    front, clear = (cv2.GaussianBlur(layer, (3, 3), softness) for layer in (front, clear))
-    return cv2.add(front, cv2.multiply(backdrop, cv2.cvtColor(clear, cv2.COLOR_GRAY2RGB), scale=1 / 255))
+    front, behind = (cv2.GaussianBlur(layer, (3, 3), softness) for layer in (front, clear))
+    return cv2.add(front, cv2.multiply(backdrop, cv2.cvtColor(behind, cv2.COLOR_GRAY2RGB), scale=1 / 255))

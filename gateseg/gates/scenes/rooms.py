@@ -34,8 +34,8 @@ def furnished_room(rng: Random, library: RoomTextures, scene: Scene, unit: float
     top = max(gate.pose.position[2] + gate.gate.bounds[1] for gate in scene.gates)
     height = max(top + 0.4 * unit, metre * rng.uniform(2.5, 1.8 + 0.6 * roomy))
     corner = Pose(np.array([*low, 0]), metre * np.eye(3))
-    room = _Room(rng, library, scene, corner, *((high - low) / metre).tolist(), height / metre)
-    room.build()
+    length, width = ((high - low) / metre).tolist()
+    _Room(rng, library, scene, corner, length, width, height / metre).build()
     margin = WALL_CLEARANCE * metre
     return Hall(scene, np.array([*(low + margin), 0]), np.array([*(high - margin), height]), unit)
 
@@ -84,7 +84,8 @@ class _Room:
 
     def lights(self) -> None:
         rng, scene = self.rng, self.scene
-        scene.ambient = scaled(scene.ambient, log_uniform(rng, 0.2, 0.55) if self.dark else 0.87)
+        level = log_uniform(rng, 0.2, 0.55) if self.dark else 0.87
+        scene.ambient = [level * channel for channel in scene.ambient]
         scene.lights.clear()
         for _ in range(3):
             place = self.corner.apply(np.array([*self.anywhere(), self.height * rng.uniform(0.4, 0.9)]))

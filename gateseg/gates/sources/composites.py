@@ -54,8 +54,10 @@ class Composites(SourceSettings):
         jobs = []
         for index, count in enumerate(shard_counts(self.count)):
             rng = context.rng(index, "photos")
-            chosen = [rng.sample(paths, min(PHOTOS_PER_SHARD, len(paths))) for paths in (photos, rooms)]
-            jobs.append(Job(count, partial(self.samples, context, index, count, *chosen)))
+            some_photos, some_rooms = (
+                rng.sample(paths, min(PHOTOS_PER_SHARD, len(paths))) for paths in (photos, rooms)
+            )
+            jobs.append(Job(count, partial(self.samples, context, index, count, some_photos, some_rooms)))
         folders = (self.backgrounds, photos), (self.rooms, rooms)
         return {str(folder): fingerprint(list(filter(Path.exists, paths))) for folder, paths in folders if paths}, jobs
 
