@@ -67,24 +67,6 @@ class UnevenLighting(A.ImageOnlyTransform):
         return cv2.add(cv2.multiply(img, gain, dtype=cv2.CV_8U), shine.clip(0), dtype=cv2.CV_8U)
 
 
-class UnsharpMask(A.ImageOnlyTransform):
-    """An FPV camera's over-sharpening, with halos. It is far stronger than albumentations' `UnsharpMask` allows."""
-
-    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
-        amount, soft = self.py_random.uniform(0.3, 2.5), cv2.GaussianBlur(img, (0, 0), self.py_random.uniform(0.6, 1.8))
-        return cv2.addWeighted(img, 1 + amount, soft, -amount, 0)
-
-
-class ChromaBlur(A.ImageOnlyTransform):
-    """Colour at a fraction of the resolution, as subsampling and analogue video have it."""
-
-    def apply(self, img: np.ndarray, **params: Any) -> np.ndarray:
-        planes = cv2.cvtColor(img, cv2.COLOR_RGB2YCrCb)
-        smeared = cv2.blur(planes, (self.py_random.choice([3, 3, 5, 7]), self.py_random.choice([1, 3])))
-        smeared[..., 0] = planes[..., 0]
-        return cv2.cvtColor(smeared, cv2.COLOR_YCrCb2RGB)
-
-
 class SensorNoise(A.ImageOnlyTransform):
     """Gaussian noise, and sometimes the streaks of a weak analogue link."""
 
@@ -117,20 +99,9 @@ def apply_chain(chain: A.Compose, image: np.ndarray, seed: int, rng: Random) -> 
     return chain(image=image)["image"]
 
 
-def video_chain() -> A.Compose:
-    """Return the per-sample photometric augmentation, in the order that light goes through a camera."""
-    return A.Compose(
-        [
-            Exposure(p=0.9),
-            Bloom(p=0.35),
-            A.GaussianBlur(sigma_limit=(0.4, 1.3), p=0.2),
-            SensorNoise(p=0.4),
-            ChromaBlur(p=0.3),
-            UnsharpMask(p=0.6),
-            A.ImageCompression(quality_range=(25, 90), p=0.25),
-            Saturation(p=1),
-        ]
-    )
+def jpeg_chain() -> A.Compose:
+    """Return real JPEG compression. It runs in the loader: kornia's batched JPEG takes far longer on a CPU."""
+    return A.Compose([A.ImageCompression(quality_range=(25, 90), p=1)])
 
 
 def mild_chain() -> A.Compose:

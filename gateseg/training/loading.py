@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
+from random import Random
 from typing import Any
 
 import cv2
@@ -17,6 +18,7 @@ from gateseg.core.images import Size
 from gateseg.core.signals import termination_signals
 from gateseg.data.recipe import Training
 from gateseg.data.store import Dataset, spread
+from gateseg.training.augment import apply_chain, jpeg_chain
 from gateseg.training.objective import objective_of
 
 VALIDATION_SAMPLES = 128  # of each source
@@ -33,10 +35,16 @@ class Examples(torch.utils.data.Dataset):
     def __init__(self, dataset: Dataset, size: Size, window: Size, validation: bool = False) -> None:
         self.dataset, self.size, self.window, self.validation = dataset, size, window, validation
         self.objective = objective_of(dataset.manifest.task)
+        self.jpeg, self.jpeg_share = jpeg_chain(), self.objective.photometric.jpeg if self.objective.photometric else 0
 
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
         index, seed = draw
-        return self.objective.example(self.dataset[index], self.size, self.window, seed, self.validation)
+        example = self.objective.example(self.dataset[index], self.size, self.window, seed, self.validation)
+        if seed is None:
+            return example
+        if (rng := Random(f"jpeg {seed}")).random() < self.jpeg_share:
+            example["image"] = apply_chain(self.jpeg, example["image"], seed, rng)
+        return example | {"seed": str(seed)}  # as text, which stays on the host when the batch moves to the device
 
 
 class WeightedSampler(Sampler[Draw]):
@@ -95,6 +103,7 @@ class DataModule(LightningDataModule):
         dataset.verify()
         self.dataset, self.size, self.batch_size = dataset, train.size, train.batch_size
         self.augment, self.workers = augment, workers
+        self.photometric = objective_of(dataset.manifest.task).photometric
         self.window = (min(train.crop, self.size[0]), min(train.crop, self.size[1])) if train.crop else self.size
         self.split = self.dataset.split()
         if train.teacher:  # its predictions replace missing labels, so unlabelled samples are used too
@@ -145,4 +154,7 @@ class DataModule(LightningDataModule):
         return [DataLoader(examples, self.batch_size, sampler=[(index, None) for index in indices]) for indices in held]
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Convert the images to floats. Training batches are augmented here, by their samples' seeds."""
+        if "seed" in batch and self.photometric:
+            return self.photometric(batch, [int(seed) for seed in batch["seed"]])
         return batch | {"image": batch["image"].permute(0, 3, 1, 2).float().div_(255)}

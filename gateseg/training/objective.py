@@ -9,6 +9,7 @@ from gateseg.core.images import Size
 from gateseg.data.sample import Sample
 from gateseg.tasks import get_task
 from gateseg.training.networks import Network, Outputs
+from gateseg.training.photometric.pipeline import Pipeline
 
 Batch = dict[str, Tensor]
 """Stacked examples. `image` is RGB from 0 to 1, (B, 3, H, W), and `target` is what the `mask` output should be."""
@@ -33,6 +34,8 @@ class Objective(ABC):
     """The bundled checkpoint that the compact network can start from."""
     distils: ClassVar[bool] = False
     """Whether a teacher's `mask` can replace `target`. Examples then say whether they are `labelled`."""
+    photometric: ClassVar[Pipeline | None] = None
+    """The augmentation of its batches, on the training device. Examples then say where they are `valid`."""
 
     @abstractmethod
     def network(self, name: str, size: Size, weights: str = "random") -> Network:
@@ -40,7 +43,7 @@ class Objective(ABC):
 
     @abstractmethod
     def example(self, sample: Sample, size: Size, window: Size, seed: int | None, validation: bool) -> dict[str, Any]:
-        """Return a sample's `image`, RGB uint8 at `size`, and targets. A `seed` augments it and crops to `window`."""
+        """Return a sample's `image`, RGB uint8 at `size`, and targets. A `seed` draws a random crop to `window`."""
 
     @abstractmethod
     def loss(self, outputs: Outputs, batch: Batch) -> Tensor:

@@ -16,9 +16,10 @@ from gateseg.gates.training.losses import edge_loss, presence_loss
 from gateseg.gates.training.networks import build_network
 from gateseg.geometry.edges import Labels
 from gateseg.geometry.raster import rasterise
-from gateseg.training.augment import apply_chain, random_window, video_chain
+from gateseg.training.augment import random_window
 from gateseg.training.networks import OUTPUT_STRIDE, Network, Outputs
 from gateseg.training.objective import Batch, Objective
+from gateseg.training.photometric.pipelines import DRONE_VIDEO
 
 PRESENCE_WEIGHT = 0.15
 
@@ -50,9 +51,7 @@ class GateObjective(Objective):
         "epochs": 100,
     }
     pretrained, distils = "general", True
-
-    def __init__(self) -> None:
-        self.chain = video_chain()
+    photometric = DRONE_VIDEO
 
     def network(self, name: str, size: Size, weights: str = "random") -> Network:
         return build_network(name, size, weights)
@@ -70,7 +69,7 @@ class GateObjective(Objective):
             transform = random_window(rng, edges, size, window)
             edges = edges @ transform[:, :2].T + transform[:, 2]
             valid = cv2.warpAffine(valid, transform, window, flags=cv2.INTER_NEAREST)
-            image = apply_chain(self.chain, cv2.warpAffine(image, transform, window), seed, rng)
+            image = cv2.warpAffine(image, transform, window)
         valid = valid[::OUTPUT_STRIDE, ::OUTPUT_STRIDE]
         target = rasterise(rescale_points(edges, size_of(image), size_of(valid)), size_of(valid))
         example: dict[str, Any] = {"image": image, "target": target[None], "valid": valid[None].astype(np.float32)}

@@ -1,0 +1,1 @@
+"""Photometric augmentation of whole batches, on the training device."""
