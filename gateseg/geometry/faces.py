@@ -32,6 +32,24 @@ def box(low: Triple, high: Triple) -> list[Face]:
     return [face(origin, u, down) for origin, u in sides] + [face((x0, y0, z), x, y) for z in (z1, z0)]
 
 
+def prisms(starts: np.ndarray, ends: np.ndarray, radii: np.ndarray, sides: int) -> np.ndarray:
+    """Return open tubes between points, (N, 3), as (N, sides, FACE_SIZE). u runs along each, and v around it.
+
+    A tube at right angles to x has its full width as seen along x. None may run along x.
+    """
+    lengths = ends - starts
+    across = lengths[:, [0, 2, 1]] * (0, 1, -1)
+    across /= np.linalg.norm(across, axis=1, keepdims=True)
+    third = lengths[:, [1, 2, 0]] * across[:, [2, 0, 1]] - lengths[:, [2, 0, 1]] * across[:, [1, 2, 0]]
+    third /= np.linalg.norm(third, axis=1, keepdims=True)
+    angles = np.arange(sides + 1)[:, None] * (2 * np.pi / sides)
+    spokes = radii[:, None, None] * (np.cos(angles) * across[:, None] + np.sin(angles) * third[:, None])
+    faces = np.zeros((len(starts), sides, FACE_SIZE))
+    faces[..., ORIGIN:U], faces[..., U:V] = starts[:, None] + spokes[:, :-1], lengths[:, None]
+    faces[..., V:OUTLINE] = spokes[:, 1:] - spokes[:, :-1]
+    return faces
+
+
 def as_faces(rows: Sequence[Face] | np.ndarray) -> np.ndarray:
     """Return rows as a new (N, FACE_SIZE) array."""
     return np.array(rows, np.float32).reshape(-1, FACE_SIZE)

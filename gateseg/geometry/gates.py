@@ -5,19 +5,23 @@ so the front face is at x = -depth / 2.
 """
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from PIL import ImageColor
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from gateseg.core.config import ExistingPath, Lowercase, Settings, by_name, load_settings, repeated
-from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, Triple, U, box, face, place
-from gateseg.geometry.outlines import OUTLINES, Outline
+from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, Triple, U, box, face, place, prisms
+from gateseg.geometry.outlines import OUTLINES, Outline, sagging
 from gateseg.geometry.pose import Pose
 
 Length = Annotated[float, Field(ge=0.001, le=100)]
+MAX_SAG = 0.25  # of the opening's height
+POST_RISE = 0.5  # how far posts run on above the frame, as a share of the opening's height
+OVERLAP_GAP = 0.0004  # metres between the faces of two frames that share a bar, so that one is in front
 
 
 def _check_shape(shape: str) -> str:
@@ -34,12 +38,22 @@ def _check_colour(colour: str) -> str:
     return colour
 
 
+ColourName = Annotated[str, AfterValidator(_check_colour)]
+
+
+def to_rgb(colour: str) -> tuple[float, float, float]:
+    """Return a named colour, from 0 to 1."""
+    red, green, blue = ImageColor.getrgb(colour)[:3]
+    return red / 255, green / 255, blue / 255
+
+
 class Gate(Settings):
     """A gate design. Lengths are in metres."""
 
     shape: Annotated[str, Lowercase, AfterValidator(_check_shape)] = "rectangle"
     """A name in `outlines.OUTLINES`."""
-    frame: Annotated[Literal["panel", "tube"], Lowercase] = "panel"
+    frame: Annotated[Literal["panel", "cloth", "tube", "pipe"], Lowercase] = "panel"
+    """A tube is square in section. A pipe is round, and `border` is its diameter."""
     opening: Annotated[tuple[Length, Length], repeated(2)]
     """Width and height."""
     measured: bool = False
@@ -47,12 +61,45 @@ class Gate(Settings):
     border: Annotated[tuple[Length, Length, Length, Length], repeated(4)]
     """Width of the frame at the left, top, right and bottom, seen from the front."""
     depth: Length
-    support: Annotated[Literal["feet", "pole", "none"], Lowercase] = "feet"
-    color: Annotated[str, AfterValidator(_check_colour)] = "orange"
+    support: Annotated[Literal["feet", "pole", "tripod", "posts", "hanging", "none"], Lowercase] = "feet"
+    leg_width: Length | None = None
+    """Of its legs, pole or posts. By default they suit the frame."""
+    sag: Annotated[float, Field(ge=0)] = 0.0
+    """How far the middle of a rectangle's top hangs below its corners."""
+    rows: Annotated[int, Field(ge=1, le=8)] = 1
+    """Openings above each other: 2 is a double gate, and more are a ladder."""
+    columns: Annotated[int, Field(ge=1, le=8)] = 1
+    """Openings side by side."""
+    color: ColourName = "orange"
     """Of the faces that have no picture."""
+    side_colors: tuple[ColourName, ...] = ()
+    """Of a pipe's sides, in turn, in place of `color`."""
+    elbow_color: ColourName | None = None
+    """Of the fittings that join a pipe's sides. Without it there are none."""
+    tape_color: ColourName | None = None
+    """Of bands of tape around a pipe."""
+    leds: Annotated[Literal["none", "strip", "dots"], Lowercase] = "none"
+    """They light the whole of a pipe, or run around the opening of any other frame."""
+    led_colors: tuple[ColourName, ...] = ()
+    """In turn around the gate. By default, `color`."""
     front: ExistingPath | None = None
     """A head-on picture of the front, cut to the outer edge."""
     back: ExistingPath | None = None
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> "Gate":
+        if self.sag and (self.shape != "rectangle" or self.frame != "cloth"):
+            raise ValueError("only a rectangle of cloth can sag. Give 'shape: rectangle' and 'frame: cloth'")
+        if self.sag and not 0.001 <= self.sag <= MAX_SAG * self.opening[1]:
+            raise ValueError(f"'sag' must be 0, or from 0.001 to {MAX_SAG * self.opening[1]:g} m for this opening")
+        for key in "side_colors", "elbow_color", "tape_color":
+            if getattr(self, key) and self.frame != "pipe":
+                raise ValueError(f"'{key}' is for 'frame: pipe', and this frame is '{self.frame}'")
+        if self.frame == "pipe" and (self.front or self.back):
+            raise ValueError("a pipe has no flat face for a picture. Give its 'color', or 'frame: tube'")
+        if self.led_colors and self.leds == "none":
+            raise ValueError("'led_colors' needs 'leds: strip' or 'leds: dots'")
+        return self
 
     @classmethod
     def load(cls, name: str | Path) -> "Gate":
@@ -62,13 +109,12 @@ class Gate(Settings):
     @property
     def rgb(self) -> tuple[float, float, float]:
         """The colour, from 0 to 1."""
-        red, green, blue = ImageColor.getrgb(self.color)[:3]
-        return red / 255, green / 255, blue / 255
+        return to_rgb(self.color)
 
     @property
     def outline(self) -> Outline:
         """Its shape's outline."""
-        return OUTLINES[self.shape]
+        return sagging(self.sag / self.opening[1]) if self.sag else OUTLINES[self.shape]
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -119,23 +165,36 @@ class Gate(Settings):
 
     def legs(self, height: float) -> list[tuple[Triple, Triple]]:
         """Return the low and high corner of each leg or pole that holds the opening's centre at this height."""
-        left, _, right, bottom = self.bounds
-        if self.support == "none" or height + bottom < 0.01:
+        left, top, right, bottom = self.bounds
+        if self.support in ("none", "hanging") or not height or (height + bottom < 0.01 and self.support != "posts"):
             return []
-        radius = min(self.depth / 2, min(self.border) / 2, 0.06)
-        places = [0.0] if self.support == "pole" else [left - self.border[0] / 2, right + self.border[2] / 2]
-        tops = [self.outline.leg_top(self.opening, self.border, y, radius) for y in places]
+        radius = self.leg_width / 2 if self.leg_width else min(self.depth / 2, min(self.border) / 2, 0.06)
+        if self.support == "posts":
+            places, tops = [left + radius, right - radius], [top + POST_RISE * self.opening[1]] * 2
+        else:
+            places = [left - self.border[0] / 2, right + self.border[2] / 2] if self.support == "feet" else [0.0]
+            tops = [self.outline.leg_top(self.opening, self.border, y, radius) for y in places]
         return [
             ((-radius, y - radius, -height), (radius, y + radius, top)) for y, top in zip(places, tops, strict=True)
         ]
 
     def stand(self, height: float) -> list[Face]:
-        """Return the faces of the legs, and of the plates that they stand on."""
+        """Return the faces of the legs, and of what they stand on."""
+        return [side for low, high in self.legs(height) for side in box(low, high)[:4]] + self.bases(height)
+
+    def bases(self, height: float) -> list[Face]:
+        """Return the faces of the plates under the legs, or of a tripod's three struts."""
+        legs = self.legs(height)
+        if legs and self.support == "tripod":
+            (_, _, floor), (radius, _, top) = legs[0]
+            rise = min(0.6 * (top - floor), 0.6 * self.opening[0])
+            feet = np.array([(0.8, 0, 0), (-0.4, 0.7, 0), (-0.4, -0.7, 0)]) * rise + (0, 0, floor)
+            struts = prisms(feet, np.tile((0, 0, floor + rise), (3, 1)), np.full(3, 0.8 * radius), 4)
+            return [tuple(row) for strut in struts.tolist() for row in strut]
         half_x, half_y = 0.18 * self.opening[0], (0.15 if self.support == "pole" else 0.04) * self.opening[0]
         faces = []
-        for low, high in self.legs(height):
+        for low, high in legs:
             y = (low[1] + high[1]) / 2
-            faces += box(low, high)[:4]
             faces += box((-half_x, y - half_y, -height), (half_x, y + half_y, min(0.04 - height, self.bounds[3])))[:5]
         return faces
 
@@ -157,8 +216,24 @@ class PlacedGate:
         """The height of the opening's centre, or 0 for a tilted gate, such as a dive gate, which has no stand."""
         return self.pose.position[2] if self.upright else 0.0
 
+    def openings(self) -> list["PlacedGate"]:
+        """Return a gate for each opening of a double gate or ladder. This pose is that of the lowest on the left."""
+        gate = self.gate
+        if gate.rows == gate.columns == 1:
+            return [self]
+        left, top, right, bottom = gate.bounds
+        across, up = left - right - min(gate.border[::2]), top - bottom - min(gate.border[1::2])  # bars are shared
+        placed = []
+        for row, column in product(range(gate.rows), range(gate.columns)):
+            held = row == (gate.rows - 1 if gate.support == "hanging" else 0)
+            support = "feet" if gate.support == "posts" and gate.columns > 1 else gate.support  # posts would cross
+            one = gate.model_copy(update={"rows": 1, "columns": 1, "support": support if held else "none"})
+            offset = np.array([OVERLAP_GAP * (row % 2 + column % 2 / 2), -column * across, row * up])
+            placed.append(PlacedGate(one, self.pose @ Pose(offset)))
+        return placed
+
     def faces(self) -> np.ndarray:
-        """Return the solid frame and its stand on the floor at z = 0, in the world."""
+        """Return the solid frame of one opening and its stand on the floor at z = 0, in the world."""
         return place(self.gate.frame_faces() + self.gate.stand(self.stand_height), self.pose)
 
     def shows_back(self, viewpoint: np.ndarray) -> bool:
@@ -167,7 +242,20 @@ class PlacedGate:
 
     def nearest_rim(self, viewpoint: np.ndarray) -> np.ndarray:
         """Return the inner edge in the world: the rim on the face nearest the viewpoint."""
-        return self.pose.apply(self.gate.rim(self.shows_back(viewpoint)))
+        return self._as_seen(self.gate.rim(self.shows_back(viewpoint)), viewpoint)
+
+    def nearest_corners(self, viewpoint: np.ndarray) -> np.ndarray:
+        """Return that rim's four labelled points in the world."""
+        return self._as_seen(self.gate.corners(self.shows_back(viewpoint)), viewpoint)
+
+    def _as_seen(self, points: np.ndarray, viewpoint: np.ndarray) -> np.ndarray:
+        if self.gate.frame != "pipe":
+            return self.pose.apply(points)
+        # A pipe has no face, and its opening is narrowest at mid-depth. Those points slide along their lines of sight
+        # until they are clear of the pipe, which would otherwise hide its own edge.
+        offsets = self.pose.apply(points * (0, 1, 1)) - viewpoint
+        nearest = max(float(np.linalg.norm(offsets, axis=1).min()), 1e-6)
+        return viewpoint + offsets * max(1 - 1.5 * max(self.gate.border) / nearest, 0.5)
 
 
 GateReference = Annotated[Gate, by_name("gate", Gate.load)]

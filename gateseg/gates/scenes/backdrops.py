@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.images import Size, resize, size_of
+from gateseg.gates.scenes.leds import Bloom
 from gateseg.geometry.pose import Shot
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene
@@ -53,16 +54,20 @@ def motion_blurred(image: np.ndarray, shot: Shot, depth: float) -> np.ndarray:
     return cv2.convertScaleAbs(total, None, 1 / steps)
 
 
-def render_over(rng: Random, scene: Scene, shot: Shot, photo: np.ndarray, depth: float) -> np.ndarray:
+def render_over(
+    rng: Random, scene: Scene, shot: Shot, photo: np.ndarray, depth: float, bloom: Bloom | None = None
+) -> np.ndarray:
     """Return the frame of a scene with no walls, in front of a photograph `depth` metres away."""
     size = shot.camera.size
     backdrop = motion_blurred(random_crop(rng, photo, size), shot, depth)
     clear = np.empty(backdrop.shape[:2], np.uint8)
-    front = render(scene, shot, clear=clear)
+    front = render(scene, shot, hits=bloom.hits, clear=clear) if bloom else render(scene, shot, clear=clear)
+    if bloom:
+        backdrop = cv2.convertScaleAbs(backdrop, None, bloom.dimming)
     light = np.ones((3, 3, 3), np.float32) * np.array([rng.gauss(1, 0.1) for _ in range(9)], np.float32).reshape(
         3, 3, 1
     )
-    if rng.random() < MATCHED_SHARE:
+    if rng.random() < MATCHED_SHARE and not bloom:  # LEDs give their own light
         mean = np.array(cv2.mean(backdrop)[:3]) + 8
         light *= (mean / mean.mean()) ** rng.uniform(0.3, 0.9) * (mean.mean() / 140) ** rng.uniform(0.3, 0.9)
     front = cv2.multiply(front, cv2.resize(cv2.convertScaleAbs(light, None, 128), size), scale=1 / 128)

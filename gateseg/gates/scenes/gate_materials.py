@@ -5,11 +5,16 @@ from random import Random
 
 import numpy as np
 
+from gateseg.gates.scenes.leds import add_leds
+from gateseg.gates.scenes.pipes import Pipes, add_pipe_frame
 from gateseg.geometry.faces import RECTANGLE, TRIANGLE, Face, U, face
 from gateseg.geometry.gates import Gate, PlacedGate
+from gateseg.geometry.pose import Pose
 from gateseg.render.scene import MAPPING, TINT, Material, Scene, material
 from gateseg.render.textures.library import TextureLibrary
 from gateseg.render.textures.patterns import Colour, random_colour, scaled
+
+CORD_LENGTH = 20  # in openings: through any ceiling
 
 
 def metal(rng: Random) -> Colour:
@@ -66,7 +71,51 @@ def _boards(rng: Random, library: TextureLibrary, gate: Gate) -> tuple[list[Face
 
 
 def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedGate) -> None:
-    """Put a gate in the scene, to be drawn and labelled."""
+    """Put a gate in the scene, to be drawn and labelled. Each opening of a double gate or ladder is labelled."""
+    openings, seed = placed.openings(), rng.random()
+    for one in openings:
+        looks = Random(seed)  # the same for every opening
+        pipes, gate = Pipes(looks, scene, library, one.pose), one.gate
+        if gate.frame == "pipe":
+            gain = math.exp(looks.uniform(-0.3, 0.4))
+            colour = scaled(gate.rgb, gain)
+            if gate.leds == "none":
+                add_pipe_frame(looks, pipes, gate, gain)
+        else:
+            colour = _add_flat_frame(looks, scene, library, one, alone=len(openings) == 1)
+        if gate.leds != "none":
+            add_leds(looks, scene, library, one)
+        matching = looks.random() < (0.6 if gate.frame in ("tube", "pipe") else 0.15)
+        _add_support(looks, scene, library, pipes, one, colour if matching else None)
+        scene.gates.append(one)
+
+
+def _add_support(
+    rng: Random, scene: Scene, library: TextureLibrary, pipes: Pipes, placed: PlacedGate, colour: Colour | None
+) -> None:
+    """Add a gate's legs and their bases, or the cords that it hangs from."""
+    gate, height = placed.gate, placed.stand_height
+    if gate.support == "hanging":
+        _, outer = gate.outline.sections(gate.opening, gate.border)
+        hooks = outer[np.argmax(outer @ [[0.6, -0.6], [1, 1]], axis=0)]
+        starts = placed.pose.apply(np.column_stack([np.zeros(2), hooks]))
+        radii = np.full(2, gate.opening[0] * rng.uniform(0.001, 0.005))
+        ends = starts + np.array([0, 0, CORD_LENGTH * max(gate.opening)])
+        Pipes(rng, scene, library, Pose()).add(starts, ends, radii, [metal(rng)] * 2, 3)
+    if not (legs := gate.legs(height)):
+        return
+    colour = colour or (metal(rng) if rng.random() < 0.75 else random_colour(rng))
+    if gate.frame == "pipe" or (gate.frame != "tube" and rng.random() < 0.6):
+        low, high = np.array(legs).transpose(1, 0, 2)
+        middles = (low + high) / 2 * (1, 1, 0)
+        pipes.add(middles + low * (0, 0, 1), middles + high * (0, 0, 1), high[:, 0], [colour] * len(legs))
+        scene.add(gate.bases(height), material(tint=rng.choice([colour, metal(rng)])), placed.pose)
+    else:
+        scene.add(gate.stand(height), mottled(rng, library, colour, 0.2), placed.pose)
+
+
+def _add_flat_frame(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedGate, alone: bool) -> Colour:
+    """Add a frame that has a flat front and back, and return its main colour."""
     gate = placed.gate
     if gate.front:
         texture, colour = library.picture(gate.front)
@@ -75,7 +124,7 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
         red, green, blue = (max(channel + rng.gauss(0, 0.04), 0) for channel in gate.rgb)
         colour = scaled((red, green, blue), math.exp(rng.uniform(-0.5, 0.2)))
         front = mottled(rng, library, colour, rng.uniform(0, 0.4))
-    if gate.frame == "tube" and rng.random() < 0.06:  # a rope of LEDs
+    if gate.frame == "tube" and gate.leds == "none" and rng.random() < 0.06:  # a rope of LEDs
         front = material(tint=scaled(colour, 1.5), base=(rng.uniform(0, 0.6),) * 3, emissive=True)
     if gate.back:
         back = _printed(rng, library.picture(gate.back)[0], mirrored=True)  # u runs leftwards, seen from behind
@@ -97,15 +146,12 @@ def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedG
         walls = gate.walls(inner)
         faces += walls
         materials += _walls(rng, library, gate, walls, colour, style if inner or style == "truss" else "same")
-    stand = gate.stand(placed.stand_height)
-    faces += stand
-    materials += [material(tint=colour if gate.frame == "tube" and rng.random() < 0.6 else metal(rng))] * len(stand)
-    # Boards are fixed to the bounding box, so beside a polygon they would float.
-    if rng.random() < 0.35 and gate.outline.face_kind != TRIANGLE:
+    # Boards are fixed to the bounding box, so beside another shape they would float.
+    if alone and gate.outline.face_kind == RECTANGLE and rng.random() < 0.3:
         board, board_material = _boards(rng, library, gate)
         faces, materials = faces + board, materials + board_material
     scene.add(faces, materials, placed.pose)
-    scene.gates.append(placed)
+    return colour
 
 
 def add_backing(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedGate) -> None:

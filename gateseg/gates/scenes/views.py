@@ -58,7 +58,8 @@ def random_shot(
         bearing = rng.choice([-1, 1]) * rng.uniform(0.7, 1.27)
     elif gates[number + 1 :] and rng.random() < LINED_UP_SHARE:
         ahead, aside, _ = gate.pose.inverse().apply(gates[number + 1].pose.position)
-        bearing = rng.gauss(-math.atan2(aside, abs(ahead)), 0.15)
+        if abs(aside) < 2 * abs(ahead):  # and not side by side
+            bearing = rng.gauss(-math.atan2(aside, abs(ahead)), 0.15)
     offset = distance * np.array([-math.cos(bearing), math.sin(bearing), climb])
     if kind == "through":
         offset[1:] = [rng.uniform(-0.35, 0.35) * side for side in gate.gate.opening]

@@ -17,6 +17,7 @@ from gateseg.data.sources import Context, Job, Shutter, SourceSettings, fingerpr
 from gateseg.gates.scenes.backdrops import random_crop, render_over
 from gateseg.gates.scenes.designs import recipe_designs
 from gateseg.gates.scenes.halls import Hall
+from gateseg.gates.scenes.leds import random_bloom
 from gateseg.gates.scenes.scenery import BACKDROP_SHARE, Scenery, random_scenery
 from gateseg.gates.scenes.views import random_camera, random_shot
 from gateseg.geometry.camera import Camera
@@ -76,17 +77,21 @@ class Composites(SourceSettings):
         for scene, views in enumerate(shard_counts(count, VIEWS_PER_SCENE)):
             backdrop = self.scenery.backdrops and bool(textures) and rng.random() < BACKDROP_SHARE
             hall = random_scenery(rng, library, designs, self.scenery, backdrop)
+            bloom = random_bloom(rng, hall.scene, context.size)
             sequence = f"{context.name}-{index:05d}-{scene:03d}"
             for view in range(views):
                 shot, labels = self._view(rng, hall, rng.choice(cameras))
                 if not backdrop:
-                    image = render(hall.scene, shot)
+                    image = (
+                        bloom.around(render(hall.scene, shot, hits=bloom.hits)) if bloom else render(hall.scene, shot)
+                    )
                 else:
                     photo = next(next_interior if rng.random() < ROOMS_SHARE else next_picture)
                     if rng.random() < BARE_SHARE:
                         image, labels = random_crop(rng, photo, context.size), Labels()
                     else:
-                        image = render_over(rng, hall.scene, shot, photo, hall.half_width)
+                        image = render_over(rng, hall.scene, shot, photo, hall.half_width, bloom)
+                        image = bloom.around(image) if bloom else image
                 yield Sample(image, labels, sequence, f"{sequence}-{view}")
 
     def _view(self, rng: Random, hall: Hall, camera: Camera) -> tuple[Shot, Labels]:
