@@ -7,11 +7,11 @@ so the front face is at x = -depth / 2.
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from PIL import ImageColor
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from gateseg.core.config import ExistingPath, Lowercase, Settings, by_name, load_settings, repeated
 from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, Triple, U, box, face, place, prisms
@@ -22,6 +22,7 @@ Length = Annotated[float, Field(ge=0.001, le=100)]
 MAX_SAG = 0.25  # of the opening's height
 POST_RISE = 0.5  # how far posts run on above the frame, as a share of the opening's height
 OVERLAP_GAP = 0.0004  # metres between the faces of two frames that share a bar, so that one is in front
+_ALWAYS_STORED = "shape", "frame", "opening", "measured", "border", "depth", "support", "color", "front", "back"
 
 
 def _check_shape(shape: str) -> str:
@@ -97,9 +98,25 @@ class Gate(Settings):
                 raise ValueError(f"'{key}' is for 'frame: pipe', and this frame is '{self.frame}'")
         if self.frame == "pipe" and (self.front or self.back):
             raise ValueError("a pipe has no flat face for a picture. Give its 'color', or 'frame: tube'")
+        if self.frame == "pipe" and abs(self.depth - max(self.border)) > 0.01 * self.depth:
+            raise ValueError(f"a pipe is round, so its 'depth' must be its widest 'border', {max(self.border):g}")
+        if self.leg_width and self.support == "feet" and self.leg_width > min(self.border[::2]):
+            raise ValueError(f"feet must fit under the sides: 'leg_width' can be {min(self.border[::2]):g} at most")
+        if self.support == "posts" and self.columns > 1:
+            raise ValueError("posts would stand in the next column's opening. Give 'support: feet'")
         if self.led_colors and self.leds == "none":
             raise ValueError("'led_colors' needs 'leds: strip' or 'leds: dots'")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out the parts that it lacks, so that a plain gate still equals its record in a dataset or a policy."""
+        fields = type(self).model_fields
+        return {
+            key: value
+            for key, value in dump(self).items()
+            if key in _ALWAYS_STORED or getattr(self, key) != fields[key].default
+        }
 
     @classmethod
     def load(cls, name: str | Path) -> "Gate":
@@ -226,8 +243,7 @@ class PlacedGate:
         placed = []
         for row, column in product(range(gate.rows), range(gate.columns)):
             held = row == (gate.rows - 1 if gate.support == "hanging" else 0)
-            support = "feet" if gate.support == "posts" and gate.columns > 1 else gate.support  # posts would cross
-            one = gate.model_copy(update={"rows": 1, "columns": 1, "support": support if held else "none"})
+            one = gate.model_copy(update={"rows": 1, "columns": 1, "support": gate.support if held else "none"})
             offset = np.array([OVERLAP_GAP * (row % 2 + column % 2 / 2), -column * across, row * up])
             placed.append(PlacedGate(one, self.pose @ Pose(offset)))
         return placed

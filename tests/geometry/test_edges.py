@@ -78,7 +78,7 @@ def test_polylines_are_not_joined_and_a_diagonal_is_whole():
 
 
 def test_bundled_gates_and_tracks_load():
-    assert {Gate.load(name).shape for name in bundled("gate")} == {"rectangle", "round"}
+    assert {Gate.load(name).shape for name in bundled("gate")} == {"rectangle", "round", "octagon", "arch"}
     assert all(Track.load(name).placed() for name in bundled("track"))
     second = Track.load("split-s").placed()[1].pose
     assert second.apply(np.array([1.0, 0, 0])) == pytest.approx([9.2 + 0.9397, 6.6 - 0.342, 1], abs=1e-3)

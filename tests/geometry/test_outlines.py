@@ -106,7 +106,8 @@ def test_one_picture_spans_the_whole_front(shape):
 
 
 def test_it_hides_what_is_behind_its_frame_in_labels_and_in_the_policys_mask(shape):
-    far = PlacedGate(gate_of("rectangle", opening=(3.6, 2.2)), Pose(np.array([4.0, 0, 0])))
+    height = 3.5 if shape == "listed-rounded" else 2.2  # so that the far rim runs behind the near frame
+    far = PlacedGate(gate_of("rectangle", opening=(3.6, height)), Pose(np.array([4.0, 0, 0])))
     gates = [far, PlacedGate(gate_of(shape), Pose())]
     occluders = to_planes(np.concatenate([gate.faces() for gate in gates]))
     whole, shown = (project_gates([far], planes, head_on()).edges for planes in (occluders[:0], occluders))
@@ -115,12 +116,14 @@ def test_it_hides_what_is_behind_its_frame_in_labels_and_in_the_policys_mask(sha
     assert (depth > 0.04).sum() > 5 and not drawn[depth > 0.04].any() and drawn[depth < -0.01].all()
 
     mask = Observer(gates, CAMERA, 0, 256).draw(Pose(np.array([-4.0, 0, 0])))
-    ring = np.array([(-1.8, 1.1), (1.8, 1.1), (1.8, -1.1), (-1.8, -1.1)]) / 2
+    ring = np.array([(-1, 1), (1, 1), (1, -1), (-1, -1)]) * (3.6, height) / 4
     middles = np.concatenate([ring + (np.roll(ring, -1, 0) - ring) * share for share in np.arange(1, 8, 2) / 8])
     for points, visible in (middles, in_frame(shape, middles) < 0), (edge(shape), np.ones(len(edge(shape)), bool)):
         x, y = (127.5 + points * [1, -1] * FOCAL / 4).round().astype(int).T
         clear = np.abs(inside(edge(shape), points)) > 0.04 if points is middles else visible  # of the near gate's line
-        assert ((mask[y, x] > 20) == visible)[clear].all()
+        # The mask has 16 segments, so it cuts a few corners of a polygon with more, by a pixel or so.
+        lines = cv2.dilate(mask, None) if points is not middles and len(points) > 16 else mask
+        assert ((lines[y, x] > 20) == visible)[clear].all()
 
 
 def test_collisions_and_passes_follow_the_polygon(shape):

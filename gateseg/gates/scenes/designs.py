@@ -42,6 +42,8 @@ def random_design(rng: Random, library: TextureLibrary) -> Gate:
         border[3], keys["support"] = FLOOR_BAR * width, "none"
     elif bar < 0.35 * width and keys["support"] not in ("pole", "tripod") and rng.random() < 0.13:
         keys |= rng.choice([{"rows": 2}] * 3 + [{"rows": 3}, {"columns": 2}])
+        if "columns" in keys and keys["support"] == "posts":
+            keys["support"] = "feet"
     keys["depth"] = max(keys["depth"] * bar, 0.004)
     if keys["frame"] != "pipe" or keys["support"] != "feet":  # a frame of pipes stands on more of the same
         keys["leg_width"] = width * log_uniform(rng, 0.018, 0.09 if keys["support"] == "posts" else 0.06)

@@ -72,21 +72,21 @@ def _boards(rng: Random, library: TextureLibrary, gate: Gate) -> tuple[list[Face
 
 def add_gate(rng: Random, scene: Scene, library: TextureLibrary, placed: PlacedGate) -> None:
     """Put a gate in the scene, to be drawn and labelled. Each opening of a double gate or ladder is labelled."""
-    openings, seed = placed.openings(), rng.random()
+    openings, state = placed.openings(), rng.getstate()
     for one in openings:
-        looks = Random(seed)  # the same for every opening
-        pipes, gate = Pipes(looks, scene, library, one.pose), one.gate
+        rng.setstate(state)  # every opening looks the same
+        pipes, gate = Pipes(rng, scene, library, one.pose), one.gate
         if gate.frame == "pipe":
-            gain = math.exp(looks.uniform(-0.3, 0.4))
+            gain = math.exp(rng.uniform(-0.3, 0.4))
             colour = scaled(gate.rgb, gain)
             if gate.leds == "none":
-                add_pipe_frame(looks, pipes, gate, gain)
+                add_pipe_frame(rng, pipes, gate, gain)
         else:
-            colour = _add_flat_frame(looks, scene, library, one, alone=len(openings) == 1)
+            colour = _add_flat_frame(rng, scene, library, one, alone=len(openings) == 1)
         if gate.leds != "none":
-            add_leds(looks, scene, library, one)
-        matching = looks.random() < (0.6 if gate.frame in ("tube", "pipe") else 0.15)
-        _add_support(looks, scene, library, pipes, one, colour if matching else None)
+            add_leds(rng, scene, library, one)
+        matching = rng.random() < (0.6 if gate.frame in ("tube", "pipe") else 0.15)
+        _add_support(rng, scene, library, pipes, one, colour if matching else None)
         scene.gates.append(one)
 
 

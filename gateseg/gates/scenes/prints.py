@@ -79,7 +79,8 @@ def _weathered(rng: Random, library: TextureLibrary, face: np.ndarray, cloth: bo
     side = SIDE // 2
     broad = np.array([rng.gauss(1, 0.16) for _ in range(9)], np.float32).reshape(3, 3)
     stains = cv2.resize(library.atlas.image(rng.choice(library.clouds))[..., 0], (side, side)).astype(np.float32)
-    light = cv2.resize(broad, (side, side)) * (1 + (stains - 128) * (rng.uniform(0, 0.4 if cloth else 0.25) / 128))
+    light: np.ndarray = cv2.resize(broad, (side, side))
+    light *= 1 + (stains - 128) * (rng.uniform(0, 0.4 if cloth else 0.25) / 128)
     creases, depth = np.ones((side, side), np.float32), rng.uniform(0.1, 0.45)
     for _ in range(rng.randint(10, 45) if cloth else rng.choice([0, 0, rng.randint(1, 8)])):
         x, y = rng.randrange(side), rng.randrange(side)

@@ -67,11 +67,12 @@ def place_gates(rng: Random, twin: Twin, designs: Sequence[Gate]) -> list[Placed
         turn, ground = rotation(twin.jitter * rng.uniform(-1, 1) / 3), 0.0
         for other, (below, its_move, its_turn) in placed.items():
             if np.linalg.norm((places[other].pose.position - pose.position)[:2]) < gate.opening[0] / 2:  # a stack
-                move, turn, ground = its_move, its_turn, below.pose.position[2] + below.gate.bounds[1]
+                top = below.openings()[-1].pose.position[2] + below.gate.bounds[1]
+                move, turn, ground = its_move, its_turn, top
         position = pose.position + move
         if main and places[number].upright:
             position[2] = max(position[2], ground - gate.bounds[3] + 0.02)
-        if ground:  # its stand would cross the gate below
+        if ground and gate.support != "hanging":  # its stand would cross the gate below
             gate = gate.model_copy(update={"support": "none"})
         placed[number] = PlacedGate(gate, Pose(position, turn @ pose.rotation)), move, turn
     return [placed[number][0] for number in range(len(places))]
@@ -91,7 +92,7 @@ def build_twin_scene(
         blender.add(PbrScene.from_scene(scene))
         return venue.scene + PbrScene.from_scene(scene)
     assert twin.hall
-    whole = build_hall(rng, library, twin.hall, gates) + PbrScene.from_scene(scene)
+    whole = build_hall(rng, library, twin.hall, scene.gates) + PbrScene.from_scene(scene)
     blender.add(whole)
     return whole
 

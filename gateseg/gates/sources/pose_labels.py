@@ -104,7 +104,7 @@ class PoseLabeller:
 
 def pose_labellers(log: PoseLog, times: np.ndarray, mount: Mount, track: Track, readout: float) -> list[PoseLabeller]:
     """Return a labeller for each time on the log's clock, which is the middle of a frame's exposure."""
-    gates, in_body = track.placed(), mount.pose
+    gates, in_body = [one for placed in track.placed() for one in placed.openings()], mount.pose
     occluders = to_planes(np.concatenate([gate.faces() for gate in gates]))
 
     def camera_at(times: np.ndarray) -> tuple[np.ndarray, Rotation]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
-from gateseg.geometry.faces import ELLIPSE, TRIANGLE
+from gateseg.geometry.faces import ELLIPSE, ORIGIN, TRIANGLE, U, V
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.outlines import MAX_VERTICES
 from gateseg.geometry.pose import Vector, along, minus, norm, to_local, vector_at
@@ -52,11 +52,15 @@ def pack_solids(gates: Sequence[PlacedGate], radius: float) -> np.ndarray:
             solid["outer"][:count] = gate.outline.outer(gate.opening, gate.border)
         solid["outer_box"] = (left + right) / 2, (top + bottom) / 2, (left - right) / 2, (top - bottom) / 2
         legs = gate.legs(placed.stand_height)
+        if legs and gate.support == "tripod":  # one box holds its struts
+            struts = np.array(gate.bases(placed.stand_height))
+            ends = np.vstack([struts[:, ORIGIN:U], struts[:, ORIGIN:U] + struts[:, U:V]])
+            legs.append((ends.min(0), ends.max(0)))
         solid["legs"] = len(legs)
         for i, (low, high) in enumerate(np.array(legs)):
             solid["leg_boxes"][i] = *(low + high) / 2, *(high - low) / 2
-        lowest = placed.stand_height if legs else 0
-        solid["radius"] = math.hypot(gate.depth / 2, max(left, -right), max(top, -bottom, lowest))
+        corners = [(gate.depth / 2, left, top), (0, right, bottom), *(corner for leg in legs for corner in leg)]
+        solid["radius"] = np.linalg.norm(np.abs(corners).max(0))
     solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < SAME_PLACE).argmax(1)
     find_walls(solids, radius)
     return solids
@@ -71,15 +75,16 @@ def in_gate_axes(solid: Any, shift: Vector, point: Vector) -> Vector:
 
 @kernel
 def _outside_polygon(vertices: np.ndarray, count: int, y: float, z: float) -> float:
-    """Return how far a point is outside the convex polygon of the first `count` vertices, negative inside."""
-    least, inside = math.inf, True
+    """Return how far a point is outside the polygon of the first `count` vertices, negative inside."""
+    least, inside = math.inf, False
     for i in range(count):
         last = i - 1 if i else count - 1
         edge_y, edge_z = vertices[i, 0] - vertices[last, 0], vertices[i, 1] - vertices[last, 1]
         dy, dz = y - vertices[last, 0], z - vertices[last, 1]
         share = min(max((dy * edge_y + dz * edge_z) / (edge_y**2 + edge_z**2), 0.0), 1.0)
         least = min(least, (dy - share * edge_y) ** 2 + (dz - share * edge_z) ** 2)
-        inside &= edge_y * dz > edge_z * dy
+        straddles = (z < vertices[last, 1]) != (z < vertices[i, 1])  # count crossings: sagging cloth is not convex
+        inside ^= straddles & ((edge_y * dz > edge_z * dy) == (edge_z > 0))
     return -math.sqrt(least) if inside else math.sqrt(least)
 
 

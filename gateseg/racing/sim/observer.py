@@ -49,7 +49,7 @@ GATE = np.dtype(
     [
         ("centre", "f8", 3),
         ("axes", "f8", 9),
-        ("half_depth", "f8"),
+        ("self_hiding", "f8"),  # how near to its plane an eye must be for it to hide its own near rim
         ("half_extent", "f8"),  # along x, of the frame and the stand together
         ("rim_radius", "f8"),  # of the sphere about the centre that holds the rims
         ("frame_radius", "f8"),  # of the one that holds the frame
@@ -92,7 +92,9 @@ class Observer:
 def _pack_gate(entry: Any, placed: PlacedGate) -> None:
     """Fill in a `GATE` record."""
     gate, pose = placed.gate, placed.pose
-    entry["centre"], entry["axes"], entry["half_depth"] = pose.position, pose.rotation.T.ravel(), gate.depth / 2
+    entry["centre"], entry["axes"] = pose.position, pose.rotation.T.ravel()
+    stands_out = any(high[0] > gate.depth / 2 for _, high in gate.legs(placed.stand_height))
+    entry["self_hiding"] = math.inf if stands_out else gate.depth / 2
     entry["rim_radius"] = np.linalg.norm(gate.rim(), axis=1).max()
     entry["frame_radius"] = math.hypot(gate.depth / 2, *np.abs(gate.bounds).reshape(2, 2).max(0))
     for side, back in enumerate((False, True)):
@@ -102,7 +104,7 @@ def _pack_gate(entry: Any, placed: PlacedGate) -> None:
     planes, (frame, stand) = to_planes(placed.faces()), entry["parts"]
     entry["planes"][: len(planes)] = planes
     corners = _pack_part(frame, gate.frame_faces(), 0)
-    half_gap = np.abs(gate.outline.corners).min() * np.array(gate.opening) / 2 - BOX_MARGIN
+    half_gap = gate.outline.clear * np.array(gate.opening) / 2 - BOX_MARGIN
     frame["gap_low"], frame["gap_high"] = -half_gap, half_gap
     if faces := gate.stand(placed.stand_height):
         legs = _pack_part(stand, faces, frame["end"])
@@ -207,8 +209,8 @@ def _occluded_segments(gates: np.ndarray, gate_instances: np.ndarray, g: int, fa
     """Return a bit for each segment of a gate's rim, by its end's number: whether labels count its middle as hidden."""
     gate, origin, hidden = gates[g], minus(eye, at(gate_instances[g].shift, 0)), 0
     offset = minus(at(gate.centre, 0), origin)
-    # A gate hides its own near rim only from between its two faces.
-    hides_itself = abs(dot(offset, at(gate.axes, 0))) < gate.half_depth
+    # A gate hides its own near rim only from between its two faces, unless its legs stand out from them.
+    hides_itself = abs(dot(offset, at(gate.axes, 0))) < gate.self_hiding
     for h in range(len(gates)):
         if not gate_instances[h].in_view or (h == g and not hides_itself):
             continue

@@ -92,6 +92,11 @@ def _obstacle(track: Track, radius: float) -> str | None:
         return "a lap needs at least two gates. Add one, or set 'cyclic: false'."
     places = {f"gate {number}": gate.pose.position for number, gate in enumerate(gates, 1)}
     for name, gate in zip(places, gates, strict=True):
+        if gate.gate.rows * gate.gate.columns > 1:
+            return (
+                f"{name} has several openings, and a race must say which to fly. Give it no 'rows' or 'columns', "
+                "and list each opening as a gate of the track, in the order that they are flown."
+            )
         if min(gate.gate.opening) < 2.5 * radius:
             return (
                 f"{name}'s opening of {min(gate.gate.opening):g} m is too tight for a drone {2 * radius:.2f} m across."

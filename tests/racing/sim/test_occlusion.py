@@ -14,11 +14,13 @@ from gateseg.racing.sim.observer import GATE_INSTANCE, Observer, _occluded_segme
 CAMERA = Camera("equidistant", 84, 84, 12, 12, 41.5, 41.5)  # it sees every direction
 
 
-@pytest.mark.parametrize("shape", ["rectangle", "round", "triangle"])
-@pytest.mark.parametrize("support", ["feet", "pole"])
+@pytest.mark.parametrize("shape", ["rectangle", "round", "triangle", "arch", "sagging"])
+@pytest.mark.parametrize("support", ["feet", "pole", "posts", "tripod"])
 def test_a_segment_is_hidden_exactly_where_labels_hide_its_middle(shape, support, monkeypatch):
     monkeypatch.setitem(OUTLINES, "triangle", polygon([(-1, 0), (1, 0), (0.3, 1)]))
-    rng, gate = np.random.default_rng(0), Gate(shape=shape, opening=1.5, border=0.2, depth=0.4, support=support)
+    design = {"frame": "cloth", "sag": 0.3} if shape == "sagging" else {"shape": shape}
+    size = {"depth": 0.02, "leg_width": 0.2} if support == "posts" else {"depth": 0.4}  # posts stand out of the face
+    rng, gate = np.random.default_rng(0), Gate(opening=1.5, border=0.2, support=support, **design, **size)
     gates = [PlacedGate(gate, Pose(rng.uniform((-4, -4, 1.2), (4, 4, 4)), rotation(rng.normal()))) for _ in range(5)]
     observer, gate_instances = Observer(gates, CAMERA, 0, 84), np.zeros(len(gates), GATE_INSTANCE)
     gate_instances["shift"], gate_instances["in_view"] = rng.uniform(-0.3, 0.3, (len(gates), 3)) * [1, 1, 0], True

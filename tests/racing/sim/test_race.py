@@ -264,6 +264,7 @@ def places(*positions):
         (places((0, 0, 1.5), (0, 0.9, 1.5)), "the frame of gate 2 blocks gate 1"),
         ({"start": [0, -2.1, 1.5]}, "blocks the start"),
         ({"gate": {"opening": 0.4, "border": 0.1, "depth": 0.1}}, "too tight for a drone 0.38 m across"),
+        ({"gate": "double"}, "gate 1 has several openings"),
     ],
 )
 def test_an_impossible_track_is_named_with_its_cause(tmp_path, change, cause):
