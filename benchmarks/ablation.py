@@ -15,11 +15,11 @@ from unittest.mock import patch
 
 from gateseg import Detector
 from gateseg.data.generate import generate
-from gateseg.data.recipe import Recipe, Training
+from gateseg.data.recipe import Augmentation, Recipe, Training
 from gateseg.deploy.onnx_export import export_onnx
-from gateseg.gates.scenes import gate_materials, halls
+from gateseg.gates.scenes import gate_materials, halls, layouts
+from gateseg.gates.scenes.scenery import Scenery
 from gateseg.gates.scoring.evaluate import evaluate_path
-from gateseg.gates.training import objective
 from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
 from gateseg.training.fit import FitSettings, fit
 
@@ -30,19 +30,17 @@ TWINS = 200
 
 def without_gate_variation(recipe: Recipe) -> list[Any]:
     """Gates as the recipe gives them: one depth, walls of their own colour, no boards, nothing behind."""
-    add_gate, walls = halls.add_gate, gate_materials._walls
+    add_gate, walls = layouts.add_gate, gate_materials._walls
+
+    def as_given(*args: Any) -> None:
+        add_gate(*args[:-1], args[-1] if recipe.random_gates else replace(args[-1], gate=recipe.gates[0]))
+
     return [
-        patch.object(halls, "add_gate", lambda *args: add_gate(*args[:-1], replace(args[-1], gate=recipe.gates[0]))),
-        patch.object(halls, "add_backing", lambda *_: None),
+        patch.object(layouts, "add_gate", as_given),
+        patch.object(layouts, "add_backing", lambda *_: None),
         patch.object(gate_materials, "_walls", lambda *args: walls(*args[:-1], "same")),
         patch.object(gate_materials, "_boards", lambda *_: ([], [])),
     ]
-
-
-def without_distractors(recipe: Recipe) -> list[Any]:
-    """Empty halls."""
-    kinds = "card", "girder", "bar", "lamp", "crate", "sign", "grid", "rafters", "drapes"
-    return [patch.object(halls._Distractors, kind, lambda _: None) for kind in kinds]
 
 
 def without_lighting(recipe: Recipe) -> list[Any]:
@@ -62,13 +60,6 @@ def without_lighting(recipe: Recipe) -> list[Any]:
     ]
 
 
-def without_video_chain(recipe: Recipe) -> list[Any]:
-    """Pictures as they were rendered, but for the crop."""
-    chain = objective.video_chain()
-    chain.transforms = []
-    return [patch.object(objective, "video_chain", lambda: chain)]
-
-
 def added(kind: str, count: int, **keys: Any) -> list[str]:
     """Return the setting that adds a source."""
     weight = round(ADDED_SHARE / (1 - ADDED_SHARE) * COMPOSITES / count, 2)
@@ -76,13 +67,17 @@ def added(kind: str, count: int, **keys: Any) -> list[str]:
 
 
 Switch = Callable[[Recipe], list[Any]]
-PROCEDURAL = ["sources.composites.backgrounds=null"]
-SWITCHES = [without_gate_variation, without_distractors, without_lighting, without_video_chain]
+PROCEDURAL = ["sources.composites.backgrounds=null", "sources.composites.rooms=null"]
+SCENERY = {group: f"sources.composites.scenery.{group}=false" for group in Scenery.model_fields}
+VIDEO = {group: f"train.augmentation.{group}=false" for group in Augmentation.model_fields}
+SWITCHES = [without_gate_variation, without_lighting]
 GROUPS: dict[str, tuple[list[str], list[Switch]]] = {
     "everything": ([], []),
-    "nothing": (PROCEDURAL, SWITCHES),
+    "nothing": ([*PROCEDURAL, *SCENERY.values(), *VIDEO.values()], SWITCHES),
     "without_photographs": (PROCEDURAL, []),
     **{switch.__name__: ([], [switch]) for switch in SWITCHES},
+    "without_video_chain": ([*VIDEO.values()], []),
+    **{f"without_{group}": ([setting], []) for group, setting in (SCENERY | VIDEO).items()},
     "with_random_designs": (["random_gates=true"], []),
     "with_twins": (added("twins", TWINS), []),
 }
@@ -125,7 +120,7 @@ def main() -> None:
     parser.add_argument("--unlabelled", type=Path, help="venue: a folder of JPEG frames")
     args = parser.parse_args()
     if args.part == "groups":
-        start, rows = run(args, "start", "random", PROCEDURAL, SWITCHES), GROUPS
+        start, rows = run(args, "start", "random", *GROUPS["nothing"]), GROUPS
     elif args.built and args.labelled and args.unlabelled:
         labelled, unlabelled = (len(list(folder.glob("*.jpg"))) for folder in (args.labelled, args.unlabelled))
         start, model = args.built / "detector.ckpt", args.built / "detector.onnx"

@@ -1,12 +1,14 @@
 """SwinV2-B on a GPU: parity and latency in eager PyTorch, as a compiled fp16 CUDA graph and in TensorRT, and training.
 
 Usage: python benchmarks/gpu.py [--size 256 256] [--json]. It needs only torch, timm and Lightning, and gateseg need
-not be installed. The TensorRT row also takes a TensorRT, cuda-bindings, onnx and onnxscript. `--smoke` runs a small
-network on the CPU to try the script itself. It exits 1 if a row fails, or differs from fp32 by more than 0.01.
+not be installed. The TensorRT row also takes a TensorRT, cuda-bindings, onnx and onnxscript, and the augmentation row
+kornia and OpenCV. `--smoke` runs a small network on the CPU to try the script itself. It exits 1 if a row fails, or
+differs from fp32 on the CPU by more than 0.01.
 """
 
 import argparse
 import copy
+import itertools
 import json
 import logging
 import sys
@@ -118,6 +120,28 @@ class Benchmark:
         compute = milliseconds(backend.compute_seconds(self.runs))
         return result | {"difference": difference, **compute, "with_copies": with_copies}
 
+    def augmentation(self) -> dict:
+        """Time the photometric augmentation of training batches on the device, and check it against the CPU's."""
+        if missing := [name for name in ("cv2", "kornia") if not find_spec(name)]:
+            return {"skipped": f"not installed: {', '.join(missing)}"}
+        from gateseg.training.photometric.pipelines import DRONE_VIDEO
+
+        (width, height), count = self.size, preset(self.name)["batch_size"]
+        image = torch.randint(0, 256, (count, height, width, 3), dtype=torch.uint8)
+        ones = torch.ones(count, 1, height // OUTPUT_STRIDE, width // OUTPUT_STRIDE)
+        on_cpu = {"image": image, "target": ones, "valid": ones}
+        on_device, seeds = {key: part.to(self.device) for key, part in on_cpu.items()}, itertools.count()
+
+        def augmented(batch: dict, seed: int) -> torch.Tensor:
+            batch = {key: part.clone() for key, part in batch.items()}
+            DRONE_VIDEO(batch, [seed])
+            return batch["image"]
+
+        pairs = [(augmented(on_device, seed).cpu(), augmented(on_cpu, seed)) for seed in range(20)]
+        difference = max((ours.float() - expected).abs().max().item() for ours, expected in pairs) / 255
+        seconds = self.seconds(lambda: augmented(on_device, next(seeds)))
+        return {"difference": difference, "images_per_s": round(count / float(seconds.mean()), 1)}
+
     def training(self) -> dict:
         """Time the network's own optimiser and schedule settings, on batches that need no loading."""
         settings, (width, height) = preset(self.name), self.size
@@ -212,7 +236,8 @@ def main() -> None:
     report = sys.stderr if args.json else sys.stdout
     print(f"{name} at {size[0]}x{size[1]} on {device}, torch {torch.__version__}; target {TARGET_MS} ms", file=report)
     # Compiling comes last, since it is the slowest: a run that is cut short has printed the rest.
-    for row in bench.eager_fp32, bench.eager_fp16, bench.training, bench.tensorrt_fp16, bench.compiled_fp16_graph:
+    quick = bench.eager_fp32, bench.eager_fp16, bench.training, bench.augmentation
+    for row in *quick, bench.tensorrt_fp16, bench.compiled_fp16_graph:
         try:
             rows[row.__name__] = row()
         except Exception as error:  # time on a GPU is scarce, so one failure must not cost the other rows

@@ -20,6 +20,42 @@ _Side = Annotated[int, Field(ge=32, le=4096)]
 _InputSide = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
 
 
+class Augmentation(Settings):
+    """Switches for the groups of photometric augmentation."""
+
+    exposure: bool = True
+    """Gain, white balance, gamma, uneven lighting, glare and low contrast."""
+    colour: bool = True
+    """Strong casts, saturation and channel permutation."""
+    monochrome: bool = True
+    """Grey sensors."""
+    low_light: bool = True
+    """Dim, noisy pictures."""
+    lens: bool = True
+    """Bloom, vignetting and defocus."""
+    noise: bool = True
+    """Grain and streaks."""
+    analogue: bool = True
+    """Over-sharpening and smeared chroma."""
+    compression: bool = True
+    """JPEG blocks."""
+    interlacing: bool = True
+    """Two displaced fields."""
+    lost_rows: bool = True
+    """Bands of black, of static or of repeated rows."""
+    osd: bool = True
+    """On-screen text, a crosshair and a horizon."""
+    black_bars: bool = True
+    """Letterboxing, and a fisheye's black corners."""
+    propellers: bool = True
+    """Propellers, ducts and motors in view."""
+
+    @property
+    def off(self) -> list[str]:
+        """The groups that are switched off."""
+        return [group for group, on in self if not on]
+
+
 class Training(Settings):
     """The `train` section. Defaults depend on the network: see `gateseg.training.presets`."""
 
@@ -40,6 +76,7 @@ class Training(Settings):
     gradient_clip: PositiveFloat | None = None
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    augmentation: Augmentation = Augmentation()
 
     @field_validator("weights", "teacher")
     @classmethod

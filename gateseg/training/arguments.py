@@ -8,7 +8,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from gateseg.core.config import validate
 from gateseg.core.errors import ignoring_warnings
-from gateseg.data.recipe import Training
+from gateseg.data.recipe import Augmentation, Training
 from gateseg.training.fit import TRAINER_DEFAULTS, FitSettings
 
 # A recipe's `train` keys, and the options that override them
@@ -25,6 +25,7 @@ _OPTIONS: dict[str, tuple[str, Any, str]] = {
     "epochs": ("trainer.max_epochs", int, "Passes over the dataset."),
     "minutes": ("minutes", float, "Wall time that the schedule is fitted to."),
 }
+_SWITCHES = {group: f"data.augmentation.{group}" for group in Augmentation.model_fields}
 
 
 def _parser() -> LightningArgumentParser:
@@ -42,6 +43,8 @@ def _parser() -> LightningArgumentParser:
     parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
     for option, kind, meaning in _OPTIONS.values():
         parser.add_argument(f"--{option}", type=kind | None, help=meaning)
+    for group, option in _SWITCHES.items():
+        parser.add_argument(f"--{option}", type=bool | None, help=Augmentation.model_fields[group].description)
     return parser
 
 
@@ -51,6 +54,8 @@ def parse_settings(args: list[str]) -> FitSettings:
         parser = _parser()
         config = parser.instantiate_classes(parser.parse_args(args))
     given = {key: config.pop(option) for key, (option, *_) in _OPTIONS.items()}
+    if switches := {group: config[option] for group, option in _SWITCHES.items() if config[option] is not None}:
+        given["augmentation"] = switches
     return FitSettings(
         Path(config.dataset),
         Path(config.out),

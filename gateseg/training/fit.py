@@ -112,11 +112,11 @@ def _resolve(settings: FitSettings, manifest: Manifest) -> Training:
     given = settings.train.model_dump(exclude_unset=True, exclude_none=True)
     recipe = {key: value for key, value in manifest.recipe.get("train", {}).items() if value is not None}
     if given.get("network", recipe.get("network")) != recipe.get("network"):  # the rest suited another network
-        recipe = {key: recipe[key] for key in ("size", "minutes", "teacher") if key in recipe}
+        recipe = {key: recipe[key] for key in ("size", "minutes", "teacher", "augmentation") if key in recipe}
     by_steps = settings.trainer.get("max_steps", -1) > 0
     if by_steps or given.keys() & {"epochs", "minutes"}:
         recipe = {key: value for key, value in recipe.items() if key not in ("epochs", "minutes")}
-    chosen = recipe | given
+    chosen = recipe | given | {"augmentation": recipe.get("augmentation", {}) | given.get("augmentation", {})}
     defaults = preset(chosen.get("network", "compact"), manifest.task)
     if by_steps or "minutes" in chosen:
         del defaults["epochs"]
@@ -129,12 +129,15 @@ def _provenance(manifest: Manifest, train: Training) -> dict[str, Any]:
     """Return what a run is made from. Files are given by name and checksum, since checkpoints get passed around."""
     gates = [] if manifest.recipe.get("random_gates") else manifest.recipe.get("gates", [])
     files = {"weights": train.weights, "teacher": train.teacher}
+    settings = train.model_dump(mode="json", exclude={"epochs", "minutes", "augmentation"})
+    if train.augmentation.off:  # and no key otherwise, so that a run from before the switches resumes
+        settings["augmentation"] = dict.fromkeys(train.augmentation.off, False)
     return {
         "dataset_digest": manifest.digest,
         "samples": manifest.counts,
         "camera": manifest.recipe.get("camera"),
         "gates": [without_folders(gate) for gate in gates],
-        "settings": without_folders(train.model_dump(mode="json", exclude={"epochs", "minutes"})),
+        "settings": without_folders(settings),
         "sha256": {key: checksum(Path(file)) for key, file in files.items() if file and Path(file).is_file()},
     }
 

@@ -4,22 +4,23 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from random import Random
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Sampler
+from torch.utils.data import DataLoader, Sampler, default_collate
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size
 from gateseg.core.signals import termination_signals
 from gateseg.data.recipe import Training
 from gateseg.data.store import Dataset, spread
-from gateseg.training.augment import apply_chain, jpeg_chain
+from gateseg.training.augment import random_jpeg
 from gateseg.training.objective import objective_of
+from gateseg.training.photometric.pipeline import Pipeline
 
 VALIDATION_SAMPLES = 128  # of each source
 MIN_EPOCH_BATCHES = 50  # so that a tiny dataset is not validated after every step
@@ -32,19 +33,29 @@ Draw = tuple[int, int | None]
 class Examples(torch.utils.data.Dataset):
     """Samples as a network sees them, with the targets of the dataset's task."""
 
-    def __init__(self, dataset: Dataset, size: Size, window: Size, validation: bool = False) -> None:
-        self.dataset, self.size, self.window, self.validation = dataset, size, window, validation
+    def __init__(self, dataset: Dataset, size: Size, window: Size, validation: bool = False, jpeg: float = 0) -> None:
+        """`jpeg` is the share of the augmented samples to compress."""
+        self.dataset, self.size, self.window, self.validation, self.jpeg = dataset, size, window, validation, jpeg
         self.objective = objective_of(dataset.manifest.task)
-        self.jpeg, self.jpeg_share = jpeg_chain(), self.objective.photometric.jpeg if self.objective.photometric else 0
 
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
         index, seed = draw
         example = self.objective.example(self.dataset[index], self.size, self.window, seed, self.validation)
         if seed is None:
             return example
-        if (rng := Random(f"jpeg {seed}")).random() < self.jpeg_share:
-            example["image"] = apply_chain(self.jpeg, example["image"], seed, rng)
-        return example | {"seed": str(seed)}  # as text, which stays on the host when the batch moves to the device
+        # The seed goes as text, which stays on the host when the batch moves to the device.
+        return example | {"image": random_jpeg(example["image"], self.jpeg, seed), "seed": str(seed)}
+
+
+def _augmented(photometric: Pipeline, batch: dict[str, Any]) -> dict[str, Any]:
+    """Augment a batch by its samples' seeds, if it still has them."""
+    if seeds := batch.pop("seed", None):
+        photometric(batch, [int(seed) for seed in seeds])
+    return batch
+
+
+def _collate_augmented(photometric: Pipeline, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    return _augmented(photometric, default_collate(examples))
 
 
 class WeightedSampler(Sampler[Draw]):
@@ -103,7 +114,7 @@ class DataModule(LightningDataModule):
         dataset.verify()
         self.dataset, self.size, self.batch_size = dataset, train.size, train.batch_size
         self.augment, self.workers = augment, workers
-        self.photometric = objective_of(dataset.manifest.task).photometric
+        self.photometric = objective_of(dataset.manifest.task).photometric.without(train.augmentation.off)
         self.window = (min(train.crop, self.size[0]), min(train.crop, self.size[1])) if train.crop else self.size
         self.split = self.dataset.split()
         if train.teacher:  # its predictions replace missing labels, so unlabelled samples are used too
@@ -137,15 +148,18 @@ class DataModule(LightningDataModule):
         draws = WeightedSampler(sources, length, torch.initial_seed(), self.augment, self.trainer.global_rank, ranks)
         epoch, batches = self.trainer.current_epoch, self.trainer.fit_loop.epoch_loop.batch_progress
         draws.resume(*(epoch + 1, 0) if batches.is_last_batch else (epoch, batches.current.ready * self.batch_size))
+        device = self.trainer.strategy.root_device.type
         return DataLoader(
-            Examples(self.dataset, self.size, self.window),
+            Examples(self.dataset, self.size, self.window, jpeg=self.photometric.jpeg),
             self.batch_size,
             sampler=draws,
             drop_last=True,
             num_workers=self.workers or 0,
             persistent_workers=bool(self.workers),
             worker_init_fn=_start_worker,
-            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+            # On a CPU the loader's workers augment, so that the training step does not wait for it.
+            collate_fn=partial(_collate_augmented, self.photometric) if device == "cpu" else None,
+            pin_memory=device == "cuda",
         )
 
     def val_dataloader(self) -> list[DataLoader]:
@@ -154,7 +168,6 @@ class DataModule(LightningDataModule):
         return [DataLoader(examples, self.batch_size, sampler=[(index, None) for index in indices]) for indices in held]
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """Convert the images to floats. Training batches are augmented here, by their samples' seeds."""
-        if "seed" in batch and self.photometric:
-            return self.photometric(batch, [int(seed) for seed in batch["seed"]])
-        return batch | {"image": batch["image"].permute(0, 3, 1, 2).float().div_(255)}
+        """Augment a training batch on its device, unless the loader has, and convert the images to floats."""
+        batch = _augmented(self.photometric, batch)
+        return batch | {"image": batch["image"].float().mul_(1 / 255).permute(0, 3, 1, 2)}

@@ -34,8 +34,8 @@ class Objective(ABC):
     """The bundled checkpoint that the compact network can start from."""
     distils: ClassVar[bool] = False
     """Whether a teacher's `mask` can replace `target`. Examples then say whether they are `labelled`."""
-    photometric: ClassVar[Pipeline | None] = None
-    """The augmentation of its batches, on the training device. Examples then say where they are `valid`."""
+    photometric: ClassVar[Pipeline] = Pipeline()
+    """The augmentation of its batches, on the training device. With any steps, examples need `valid`."""
 
     @abstractmethod
     def network(self, name: str, size: Size, weights: str = "random") -> Network:

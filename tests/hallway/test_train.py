@@ -50,7 +50,6 @@ def test_a_finished_run_is_kept_and_a_cut_one_goes_on(trained, cli):
 
 def test_a_mirrored_frame_has_mirrored_maps(trained):
     examples = Examples(Dataset(trained / "round-1/dataset"), (128, 96), (128, 96))
-    examples.objective.chain.transforms = []
     plain, drawn = examples[0, None], [examples[0, seed] for seed in range(8)]
     mirrored = [np.array_equal(example["image"], plain["image"][:, ::-1]) for example in drawn]
     assert any(mirrored) and not all(mirrored)

@@ -14,9 +14,9 @@ from gateseg.data.sample import Sample
 from gateseg.hallway.maps import unpack_maps
 from gateseg.hallway.training.losses import map_losses
 from gateseg.hallway.training.networks import build_network
-from gateseg.training.augment import apply_chain, mild_chain
 from gateseg.training.networks import Network, Outputs
 from gateseg.training.objective import Batch, Objective
+from gateseg.training.photometric.pipelines import MILD
 
 
 class LossScores:
@@ -37,9 +37,7 @@ class HallwayObjective(Objective):
     """A bin is a direction, so a frame may be mirrored but never cropped."""
 
     compact_preset: ClassVar = {"weights": "random", "crop": 0, "batch_size": 48, "learning_rate": 0.006, "epochs": 4}
-
-    def __init__(self) -> None:
-        self.chain = mild_chain()
+    photometric = MILD
 
     def network(self, name: str, size: Size, weights: str = "random") -> Network:
         return build_network(name, size, weights)
@@ -47,11 +45,8 @@ class HallwayObjective(Objective):
     def example(self, sample: Sample, size: Size, window: Size, seed: int | None, validation: bool) -> dict[str, Any]:
         assert sample.target is not None
         image, (target, known) = resize(sample.image, size), unpack_maps(sample.target)
-        if seed is not None:
-            rng = Random(seed)
-            if rng.random() < 0.5:
-                image, target, known = cv2.flip(image, 1), target[..., ::-1].copy(), known[..., ::-1].copy()
-            image = apply_chain(self.chain, image, seed, rng)
+        if seed is not None and Random(seed).random() < 0.5:
+            image, target, known = cv2.flip(image, 1), target[..., ::-1].copy(), known[..., ::-1].copy()
         return {"image": image, "target": target, "valid": known}
 
     def loss(self, outputs: Outputs, batch: Batch) -> Tensor:

@@ -9,7 +9,8 @@ from kornia.filters import gaussian_blur2d
 from numpy.random import Generator
 from torch import Tensor
 
-from gateseg.training.photometric.pipeline import CHUNK, like
+from gateseg.training.photometric.pipeline import like
+from gateseg.training.photometric.planar import CHUNK
 
 BLOOM_STRIDE = 8
 NOISE_MARGIN = 96  # how much larger than an image the pre-drawn noise is
@@ -74,7 +75,8 @@ def bloom(image: Tensor, rng: Generator) -> None:
     small = _resample(bright, -(-height // BLOOM_STRIDE), -(-width // BLOOM_STRIDE), 0.45)
     small.mul_(like(image, rng.uniform(0.15, 0.8, count) / (1 - threshold)))
     sigma = torch.from_numpy(rng.uniform(0.4, 1.6, (count, 1)).repeat(2, 1))
-    image.add_(_resample(gaussian_blur2d(small, 5, sigma, "constant", separable=False), height, width)).clamp_(0, 1)
+    glow = _resample(gaussian_blur2d(small, 5, sigma, "constant", separable=False), height // 2, width)
+    image.unflatten(2, (-1, 2)).add_(glow[:, :, :, None]).clamp_(0, 1)  # it is smooth, so two rows share a value
 
 
 def gamma(image: Tensor, rng: Generator) -> None:

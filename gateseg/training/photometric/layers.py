@@ -57,8 +57,8 @@ def draw_osd(size: Size, rng: Generator) -> np.ndarray:
     columns, rows = _SCREEN[0] // cell, int(_SCREEN[1] / (1.5 * cell))
     for _ in range(rng.integers(3, 13)):
         text = _text(rng)
-        row = int(rng.choice([2, 3, rows - 3, rows - 2, rows - 1, rng.integers(2, rows)]))
-        left = cell * int(rng.choice([2, columns - len(text) - 2, rng.integers(columns - len(text))]))
+        row = int(rng.choice([2, 3, rows - 3, rows - 2, rows - 1, int(rng.integers(2, rows))]))
+        left = cell * int(rng.choice([2, columns - len(text) - 2, int(rng.integers(columns - len(text)))]))
         base, scale = int(1.5 * cell * row), cell / 24 * (2 if rng.random() < 0.04 else 1)
         pitch = round(24 * scale)
         ink[max(0, base - int(1.3 * pitch)) : base + 3, left : left + pitch * len(text)] = 0

@@ -3,7 +3,7 @@
 Parameters are drawn on the host, so a seed gives the same images on every device, and nothing waits for the device.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-CHUNK = 3  # samples in a temporary: a larger one leaves a CPU's cache, and its fresh pages cost more than the work
+from gateseg.training.photometric.planar import CHUNK, to_interleaved, to_planar, workspace
 
 Effect = Callable[[Tensor, Generator], Tensor | None]
 """Changes planar (N, 3, H, W) images in place. It may return where it hid the scene, (N, 1, H, W), from 0 to 1."""
@@ -82,21 +82,16 @@ class Pipeline:
         steps = [step for step in self.steps if step.group not in groups]
         return replace(self, steps=steps, jpeg=0 if "compression" in groups else self.jpeg)
 
-    def __call__(self, batch: dict[str, Tensor], seed: Sequence[int]) -> dict[str, Tensor]:
-        """Augment a batch whose `image` is (B, H, W, 3) uint8. It becomes (B, 3, H, W), channels last, from 0 to 1."""
-        rng = np.random.default_rng(seed)
-        pixels, valid = batch["image"], batch["valid"].clone()
-        image, count = torch.empty_like(pixels, dtype=torch.float32), _count(len(pixels), 1 - self.clean, rng)
-        image[count:].copy_(pixels[count:]).mul_(1 / 255)
-        if count:
-            # Planar meanwhile, in the same memory: broadcasting over interleaved channels is five times slower on a CPU
-            planar = image[:count].view(count, 3, *pixels.shape[1:3])
-            for part, source in zip(planar.split(CHUNK), pixels[:count].split(CHUNK), strict=True):
-                part.copy_(source.permute(0, 3, 1, 2)).mul_(1 / 255)
-            self._apply(planar, batch["target"][:count], valid[:count], rng)
-            for part, interleaved in zip(planar.split(CHUNK), image[:count].split(CHUNK), strict=True):
-                torch.clamp(torch.stack(part.unbind(1), -1), 0, 1, out=interleaved)
-        return batch | {"image": image.permute(0, 3, 1, 2), "valid": valid}
+    def __call__(self, batch: Mapping[str, Tensor], seed: Sequence[int]) -> None:
+        """Augment a batch's `image`, (B, H, W, 3) uint8, in place. `valid` becomes 0 where a `target` gets hidden."""
+        rng, (size, height, width, _) = np.random.default_rng(seed), batch["image"].shape
+        if not self.steps or not (count := _count(size, 1 - self.clean, rng)):
+            return
+        pixels = batch["image"][:count]
+        image = workspace(size, height, width, pixels.device)[:count]
+        to_planar(pixels, image)
+        self._apply(image, batch["target"][:count], batch["valid"][:count], rng)
+        to_interleaved(image, pixels)
 
     def _apply(self, image: Tensor, target: Tensor, valid: Tensor, rng: Generator) -> None:
         for _, group in groupby(self.steps, type):

@@ -33,3 +33,19 @@ DRONE_VIDEO = Pipeline(
     jpeg=0.1,
 )
 """From clean digital video to a poor analogue link."""
+
+MILD = Pipeline(
+    [
+        Step(camera.uneven_lighting, 0.5, "exposure"),
+        Step(camera.exposure, 0.45, "exposure"),
+        Step(camera.gamma, 0.45, "exposure"),
+        Step(camera.bloom, 0.15, "lens"),
+        # Rendered outlines are crisper than any print or any lens, and a network would come to rely on that.
+        Step(partial(camera.blur, sigma=(0.2, 0.7)), 0.65, "lens"),
+        Step(partial(camera.noise, sigma=(0.003, 0.044)), 0.15, "noise"),
+        ColourStep(colour.glare, 0.22, "exposure"),
+        ColourStep(colour.saturation, 0.5, "colour"),
+        ColourStep(colour.monochrome, 0.02, "monochrome"),
+    ]
+)
+"""For frames that are shrunk so far that little of a camera's artefacts is left."""

@@ -21,7 +21,6 @@ def test_thin_targets_follow_the_picture_through_augmentation(tmp_path):
     labels = labels_from_corners([np.array([[100.0, 90], [400, 60], [380, 300], [120, 280]])], (512, 384))
     image = np.repeat(rasterise(labels.edges, (512, 384), 8)[..., None] * 255, 3, 2).astype(np.uint8)
     examples = Examples(stored(tmp_path, [Sample(image, labels)]), (256, 256), (160, 160))
-    examples.jpeg_share = 0
     for seed in range(10):
         example = examples[0, seed]
         light = example["image"][..., 0].reshape(80, 2, 80, 2).mean((1, 3)) * example["valid"][0]
