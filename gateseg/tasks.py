@@ -46,6 +46,8 @@ class Task:
     """The options of those three commands that only its models take."""
     commands: Mapping[str, str] = field(default_factory=dict)
     """Groups of commands of its own."""
+    set_difference: str | None = None
+    """For outputs whose rows have no fixed order: a function that says how far apart two models' outputs are."""
     compact_threads: int = 4
     """The most CPU threads that speed up its compact network."""
 

@@ -173,9 +173,9 @@ def train(
     --minutes N                Wall time that the schedule is fitted to.
     --overwrite                Replace a run that is already in the folder.
     --config FILE              Options, as YAML.
-    --model.network NAME       compact, swinv2-b, vgg16-dilated or a timm encoder.
+    --model.network NAME       compact, large, swinv2-b or a timm encoder.
     --model.weights NAME       pretrained, random, or a file.
-    --model.teacher FILE       A checkpoint to distil from.
+    --model.teacher FILE       A checkpoint or model to distil from.
     --model.size '[W, H]'      Of the network's input.
     --model.learning_rate N    The schedule's peak.
     --data.crop N              Side of the crops; 0 is whole frames.

@@ -60,11 +60,11 @@ class Training(Settings):
     """The `train` section. Defaults depend on the network: see `gateseg.training.presets`."""
 
     network: str = "compact"
-    """`compact`, `swinv2-b`, `vgg16-dilated`, or the name of a timm encoder."""
+    """`compact`, `large`, `swinv2-b`, `vgg16-dilated`, or the name of a timm encoder."""
     weights: str | None = None
     """`pretrained`, `random`, or a file."""
     teacher: str | None = None
-    """A checkpoint to distil from, or `general`."""
+    """A checkpoint or an ONNX model to distil from, `general` or `general-large`."""
     size: Annotated[tuple[_InputSide, _InputSide], repeated(2)] = (256, 256)
     """The network's input. Whole frames are stretched to it."""
     crop: Annotated[int, Field(ge=0, multiple_of=32)] | None = None
@@ -81,7 +81,7 @@ class Training(Settings):
     @field_validator("weights", "teacher")
     @classmethod
     def _from_recipe_folder(cls, weights: str | None, info: ValidationInfo) -> str | None:
-        if weights is None or weights.lower() in ("pretrained", "random", "general"):
+        if weights is None or weights.lower() in ("pretrained", "random", "general", "general-large"):
             return weights and weights.lower()
         return str((base_folder(info) / Path(weights).expanduser()).resolve())
 

@@ -23,7 +23,7 @@ from gateseg.geometry.edges import Labels
 from gateseg.io.images import decode_image, encode_image
 from gateseg.tasks import DEFAULT_TASK
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no `shapes`
 MANIFEST = "manifest.json"
 SHARD_SAMPLES = 500
 MAX_SHARD_BYTES = 2**31 - 2  # of pictures: Arrow's limit for one column
@@ -43,9 +43,10 @@ SCHEMA = pa.schema(
         "poses": _FLOATS,
         "valid": pa.binary(),
         "target": pa.binary(),
+        "shapes": pa.list_(pa.string()),
     }
 )
-_LABEL_SHAPES = {"edges": (-1, 2), "corners": (-1, 4, 2), "visible": (-1, 4), "poses": (-1, 3, 4)}
+_LABEL_SHAPES = {"edges": (-1, 2), "corners": (-1, 4, 2), "visible": (-1, 4), "poses": (-1, 3, 4), "shapes": (-1,)}
 
 
 class Shard(BaseModel):
@@ -149,6 +150,8 @@ def _read_shard(path: Path) -> pa.RecordBatch:
         with pa.memory_map(str(path)) as file:
             batch = pa.ipc.open_file(file).get_batch(0)
         batch.validate()
+        if "shapes" not in batch.schema.names:
+            batch = batch.append_column("shapes", pa.repeat(pa.scalar([], SCHEMA.field("shapes").type), len(batch)))
         if batch.schema.equals(SCHEMA):
             return batch
     except (OSError, ValueError, pa.ArrowException):

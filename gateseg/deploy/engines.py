@@ -62,7 +62,8 @@ class Builder:
                 f"{model}: its metadata says {info.precision}, but its graph is {precision}. Export it again from its "
                 "checkpoint, or from the file that `gateseg build` wrote."
             )
-        attention = sum(layer.type == trt.LayerType.SOFTMAX for layer in layers)
+        # Attention's softmax has an axis for its heads, unlike a classifier's.
+        attention = sum(layer.type == trt.LayerType.SOFTMAX and len(layer.get_input(0).shape) > 3 for layer in layers)
 
         lines: list[str] = []
         log.lines = lines

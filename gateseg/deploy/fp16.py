@@ -38,7 +38,7 @@ def convert(
     half = _Fp16Converter(model, emulate=False).model
     # ONNX Runtime does most of fp16 in fp32 on a CPU, which would hide an overflow.
     outputs = _run(half, frames) + _run(_Fp16Converter(model, emulate=True).model, frames)
-    difference = largest_difference(outputs, expected * 2)
+    difference = largest_difference(info, outputs, expected * 2)
     tolerance = TOLERANCES["fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:
         raise InputError(

@@ -36,10 +36,12 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
     return [resize(sample.image, (info.width, info.height)) for sample in samples]
 
 
-def largest_difference(these: FrameOutputs, those: FrameOutputs) -> float:
+def largest_difference(info: ModelInfo, these: FrameOutputs, those: FrameOutputs) -> float:
     """Return how far two forms of a model are apart, in any output that both have. It is NaN if one is."""
-    pairs = zip(these, those, strict=True)
-    return float(np.max([np.abs(one[name] - other[name]).max() for one, other in pairs for name in one.keys() & other]))
+    task, pairs = get_task(info.task), zip(these, those, strict=True)
+    names = [OUTPUT] if task.set_difference else these[0].keys() & those[0]
+    differences = [np.abs(one[name] - other[name]).max() for one, other in pairs for name in names]
+    return float(np.max(differences + ([task.load("set_difference")(these, those)] if task.set_difference else [])))
 
 
 def peak_confidence(model: Path, outputs: FrameOutputs) -> float:

@@ -40,7 +40,7 @@ def write_onnx(
             with HalfOnCpu():
                 candidates += _run(fast, frames)
         expected = _run(Deployed(module.network), frames)
-        difference = largest_difference(candidates, expected * (len(candidates) // len(frames)))
+        difference = largest_difference(info, candidates, expected * (len(candidates) // len(frames)))
         if not difference <= tolerance:
             fix = "Export it with --precision fp32" if precision == "fp16" else "Choose another network"
             raise InputError(

@@ -37,7 +37,7 @@ def check_parity(
         raise InputError(f"{reference}: its input size is not {model.path}'s. Give an export of the same network.")
     images = frames_for(expected.info)
     wanted = [expected.backend.run_all(image) for image in images]
-    difference = largest_difference([model.backend.run_all(image) for image in images], wanted)
+    difference = largest_difference(model.info, [model.backend.run_all(image) for image in images], wanted)
     exact = model.info.precision == expected.info.precision == "fp32"
     tolerance = PARITY_TOLERANCES["fp32" if exact else "fp16"] if tolerance is None else tolerance
     if not difference <= tolerance:

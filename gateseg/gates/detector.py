@@ -1,4 +1,4 @@
-"""From a frame to the gates' inner edges."""
+"""From a frame to the gates and their inner edges."""
 
 import math
 from collections.abc import Callable
@@ -14,12 +14,14 @@ from numpy.typing import ArrayLike
 
 from gateseg.core.errors import InputError
 from gateseg.core.images import Size, resize, size_of
+from gateseg.gates.outputs import CORNERS
 from gateseg.gates.task import TASK
 from gateseg.inference.backends import Backend
 from gateseg.inference.model import LoadedModel, check_array, model_for
+from gateseg.inference.model_info import OUTPUT, without_batch
 
 if TYPE_CHECKING:  # these bring numba, which is slow to import, so they are imported where they are used
-    from gateseg.gates.fitting.gates import DetectedGate
+    from gateseg.gates.detected import DetectedGate
     from gateseg.geometry.camera import Camera
 
 
@@ -35,13 +37,19 @@ class Detection:
     shapes: set[str] = field(repr=False)
     camera: "Camera | None" = field(repr=False)
     opening: tuple[float, float] | None = field(repr=False)
+    outputs: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    """The model's other outputs, as it gives them."""
 
     @cached_property
     def gates(self) -> "list[DetectedGate]":
-        """The gates, the most confident first. They are fitted to the mask when first read."""
-        from gateseg.gates.fitting.gates import find_gates
+        """The gates, the most confident first. If the model gives only a mask, they are fitted to it."""
+        if CORNERS in self.outputs:
+            from gateseg.gates.detected import read_gates
 
-        return find_gates(self.mask, self.frame_size, self.shapes, self.camera, self.opening)
+            return read_gates(self.outputs, self.frame_size, self.shapes, self.camera, self.opening)
+        from gateseg.gates.fitting.gates import FITTED_SHAPES, find_gates
+
+        return find_gates(self.mask, self.frame_size, self.shapes or FITTED_SHAPES, self.camera, self.opening)
 
 
 class Detector:
@@ -67,7 +75,7 @@ class Detector:
         self.model, self.camera = model_for(TASK, model, threads), camera
         self.path, self.info = self.model.path, self.model.info
         designs = self.info.gates
-        self.shapes = {design["shape"] for design in designs} or {"rectangle", "round"}
+        self.shapes = {design["shape"] for design in designs}
         openings = {tuple(design["opening"]) if design.get("measured") else None for design in designs}
         self.opening = sides if sides or len(openings) != 1 else openings.pop()
         self._wants_gates = bool(camera or sides)
@@ -83,17 +91,23 @@ class Detector:
         self._load_kernels()
 
     def _load_kernels(self) -> None:
-        from gateseg.gates.fitting.gates import load_kernels
+        from gateseg.gates.detected import load_pose_kernels
 
-        load_kernels(self.camera if self.opening else None)
+        if self.camera and self.opening:
+            load_pose_kernels(self.camera)
+        if CORNERS not in self.backend.outputs:
+            from gateseg.gates.fitting.gates import load_kernels
+
+            load_kernels()
 
     def __call__(self, rgb: np.ndarray, time: float | None = None) -> Detection:
         """Detect in an RGB uint8 frame, (H, W, 3), taken at `time`: by default now, on `time.monotonic`."""
         time = monotonic() if time is None else time
-        mask = self.backend.run(self.shrink(rgb))
+        outputs = self.backend.run_all(self.shrink(rgb))
+        mask = without_batch(outputs.pop(OUTPUT))
         if self._wants_gates:  # otherwise they load when `gates` is first read, if it ever is
             self._load_kernels()
-        return Detection(mask, time, size_of(rgb), self.shapes, self.camera, self.opening)
+        return Detection(mask, time, size_of(rgb), self.shapes, self.camera, self.opening, outputs)
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
         """Return the steps from a frame to the mask, each of which takes the last one's result."""

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
@@ -13,13 +14,14 @@ from gateseg.inference.predict import MASKS, Prediction, Predictor
 from gateseg.io.drawing import draw_rings, paint
 
 if TYPE_CHECKING:
+    from gateseg.gates.detected import DetectedGate
     from gateseg.geometry.camera import Camera
 
-CORNER_COLOUR = 255, 230, 0
+GATE_COLOUR = 255, 230, 0
 
 
 class GatePredictor(Predictor):
-    """The mask and the gates, with a ring on each corner that was seen."""
+    """The mask and the gates."""
 
     suffix, summary = "gates", "{gates} gates in {frames} frames: {out}"
 
@@ -41,9 +43,18 @@ class GatePredictor(Predictor):
     def __call__(self, rgb: np.ndarray) -> Prediction:
         found = self.detector(rgb)
         self.totals["gates"] += len(found.gates)
-        corners = [corner for gate in found.gates for corner in gate.corners[gate.visible]]
         return Prediction(
             {"gates": [gate.to_dict() for gate in found.gates]},
             lambda: {MASKS: to_bytes(found.mask)},
-            lambda: draw_rings(paint(rgb, found.mask), corners, max(3, max(rgb.shape) // 160), CORNER_COLOUR),
+            lambda: draw_gates(paint(rgb, found.mask), found.gates),
         )
+
+
+def draw_gates(picture: np.ndarray, gates: "list[DetectedGate]") -> np.ndarray:
+    """Draw each gate's outline, with a ring on each corner that was seen, in place."""
+    radius = max(3, max(picture.shape) // 160)
+    for gate in gates:
+        outline = gate.outline().clip(-(2**14), 2**14).round().astype(np.int32)
+        cv2.polylines(picture, [outline], True, GATE_COLOUR, max(1, radius // 4), cv2.LINE_AA)
+        draw_rings(picture, list(gate.corners[gate.visible]), radius, GATE_COLOUR)
+    return picture

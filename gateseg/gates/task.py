@@ -20,4 +20,5 @@ TASK = Task(
     benchmark="gateseg.racing.pilot:benchmark",
     flight="gateseg.racing.fly:race",
     options=frozenset({"opening", "prelabels", "policy", "airframe", "mocap", "no_gate_timeout"}),
+    set_difference="gateseg.gates.outputs:gate_difference",
 )

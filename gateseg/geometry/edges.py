@@ -45,24 +45,29 @@ class Labels:
     """(G, 4): which corners are in the frame and not hidden."""
     poses: np.ndarray = field(default_factory=lambda: np.empty((0, 3, 4), np.float32))
     """(G, 3, 4): each gate's [rotation | position] in camera axes at time 0, NaN when unknown."""
+    shapes: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """(G,): each gate's name in `outlines.OUTLINES`. It is empty when they are unknown."""
 
 
 def project_gates(gates: Sequence[PlacedGate], occluders: np.ndarray, shot: Shot) -> Labels:
     """Label a shot. `occluders` are the solid faces, the gates' own included, as `faces.to_planes` gives them."""
     lens, world = shot.camera.lens, shot.pose.inverse()
-    edges, corners, poses = [], [], []
+    edges, corners, poses, shapes = [], [], [], []
     for gate in gates:
         rim = gate.nearest_rim(shot.pose.position)
         line = trace_rim(rim, occluders, lens, shot.motion, STEP_PIXELS * shot.camera.pixel_angle)
         if len(line):
-            pose, points = world @ gate.pose, gate.gate.corners(gate.shows_back(shot.pose.position))
+            pose, points = world @ gate.pose, gate.nearest_corners(shot.pose.position)
             edges.append(line)
-            corners.append(_observe_points(gate.pose.apply(points), occluders, lens, shot.motion))
+            corners.append(_observe_points(points, occluders, lens, shot.motion))
             poses.append(np.column_stack([pose.rotation, pose.position]))
+            shapes.append(gate.gate.shape)
     if not edges:
         return Labels()
     seen = np.array(corners, np.float32)
-    return Labels(np.concatenate(edges), seen[..., :2], seen[..., 2] > 0, np.array(poses, np.float32))
+    return Labels(
+        np.concatenate(edges), seen[..., :2], seen[..., 2] > 0, np.array(poses, np.float32), np.array(shapes, object)
+    )
 
 
 @inlined

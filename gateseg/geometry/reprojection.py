@@ -83,4 +83,5 @@ class Reprojection:
         corners = self.points(labels.corners.reshape(-1, 2)).reshape(-1, 4, 2).astype(np.float32)
         kept = [np.isnan(quad).any() or len(self.lines(join([closed(quad)]))) > 0 for quad in labels.corners]
         visible = labels.visible & in_frame(corners, self.target.size)
-        return Labels(edges, corners[kept], visible[kept], (self.turn @ labels.poses[kept]).astype(np.float32))
+        poses = (self.turn @ labels.poses[kept]).astype(np.float32)
+        return Labels(edges, corners[kept], visible[kept], poses, labels.shapes[kept[: len(labels.shapes)]])

@@ -1,5 +1,6 @@
 """Inference back ends, chosen from the model file."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Protocol
 
@@ -26,6 +27,10 @@ class Backend(Protocol):
     info: ModelInfo
     name: str
     device: str
+
+    @property
+    def outputs(self) -> Collection[str]:
+        """The names of the model's outputs."""
 
     def run(self, image: np.ndarray) -> np.ndarray:
         """Return a new mask, (h, w), or several maps, (maps, h, w), for an image of the model's size."""

@@ -11,7 +11,7 @@ from gateseg.tasks import DEFAULT_TASK
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has one output
 METADATA_KEY = "gateseg"
 INPUT, OUTPUT = "image", "mask"  # a head may add more outputs
 Info = TypeVar("Info")

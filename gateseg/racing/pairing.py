@@ -32,10 +32,11 @@ def check_gates(detector: Detector, policy: Policy) -> None:
     # The shape and the opening of each design, where None stands for any.
     known = [(gate["shape"], gate["opening"] if gate.get("measured") else None) for gate in detector.info.gates]
     if detector.opening is not None:
-        known = [(shape, detector.opening) for shape in sorted(detector.shapes)]
+        known = [(shape, detector.opening) for shape in sorted(detector.shapes) or [None]]
     for gate in (entry.get("gate") or track["gate"] for entry in track["gates"]):
         if known and not any(
-            shape == gate["shape"] and (opening is None or np.allclose(opening, gate["opening"], OPENING_TOLERANCE))
+            shape in (None, gate["shape"])
+            and (opening is None or np.allclose(opening, gate["opening"], OPENING_TOLERANCE))
             for shape, opening in known
         ):
             raise InputError(
@@ -65,9 +66,9 @@ def match_cameras(camera: dict[str, Any], mask_size: Size, detector: Detector, p
     return reprojection
 
 
-def _name(shape: str, opening: Any) -> str:
-    adjective = "rectangular" if shape == "rectangle" else shape
-    return adjective if opening is None else f"{opening[0]:g} x {opening[1]:g} m {adjective}"
+def _name(shape: str | None, opening: Any) -> str:
+    adjective = "rectangular" if shape == "rectangle" else shape or ""
+    return adjective if opening is None else f"{opening[0]:g} x {opening[1]:g} m {adjective}".strip()
 
 
 def _disagreement(source: dict[str, Any], target: dict[str, Any]) -> float:

@@ -15,7 +15,7 @@ from gateseg.training.fit import TRAINER_DEFAULTS, FitSettings
 _OPTIONS: dict[str, tuple[str, Any, str]] = {
     "network": ("model.network", str, "compact, swinv2-b, vgg16-dilated, or the name of a timm encoder."),
     "weights": ("model.weights", str, "pretrained, random, a gateseg checkpoint, or a timm weights file."),
-    "teacher": ("model.teacher", str, "A checkpoint to distil from."),
+    "teacher": ("model.teacher", str, "A checkpoint or model to distil from."),
     "size": ("model.size", tuple[int, int], "The input's width and height, each a multiple of 32."),
     "learning_rate": ("model.learning_rate", float, "The schedule's peak."),
     "crop": ("data.crop", int, "Side of the training crops; 0 trains on whole frames."),

@@ -17,7 +17,7 @@ _JPEG = A.ImageCompression(quality_range=(25, 90), p=1)
 
 def random_window(rng: Random, edges: np.ndarray, frame: Size, window: Size) -> np.ndarray:
     """Return a random 2x3 affine transform from a frame to a crop of size `window`, usually on a labelled edge."""
-    zoom, angle = math.exp(rng.uniform(-0.35, 0.2)), rng.gauss(0, 0.05)
+    zoom, angle = math.exp(rng.uniform(-0.27, 0.25)), rng.gauss(0, 0.05)
     cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
     linear = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
     half = np.array(window) / 2

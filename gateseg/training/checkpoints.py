@@ -11,7 +11,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from gateseg.core.errors import InputError, check_version
 from gateseg.core.files import atomic, require_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a detector of version 1 has no gate head
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

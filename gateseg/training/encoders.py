@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from gateseg.core.errors import InputError, suggest
 from gateseg.core.files import require_file
 
-DILATED_VGG = "vgg16-dilated"
-SHORT_NAMES = {"swinv2-b": "swinv2_base_window8_256.ms_in1k", DILATED_VGG: "vgg16.tv_in1k"}
+DILATED_VGG, LARGE = "vgg16-dilated", "large"
+SHORT_NAMES = {"swinv2-b": "swinv2_base_window8_256.ms_in1k", DILATED_VGG: "vgg16.tv_in1k", LARGE: "resnet18.a1_in1k"}
 
 
 def is_swin(name: str) -> bool:
@@ -44,6 +44,28 @@ class TimmEncoder(nn.Module):
             raise InputError(f"network '{self.name}' takes only whole frames. Set train.crop, or --data.crop, to 0.")
         features = self.body(image)
         return [features[level].permute(0, 3, 1, 2) if self.channels_last else features[level] for level in self.levels]
+
+
+class LargeEncoder(TimmEncoder):
+    """ResNet-18 without its last block, which has 40% of the weights.
+
+    Its stem and first stage stay as ImageNet left them. That saves a third of a step, and keeps filters that suit real
+    pictures while it trains on rendered ones.
+    """
+
+    def __init__(self, size: tuple[int, int], weights: str) -> None:
+        super().__init__(LARGE, size, weights)
+        del self.body.layer4[1]
+        self.frozen = [self.body.conv1, self.body.bn1, self.body.layer1]
+        for part in self.frozen:
+            part.requires_grad_(False)
+        self.train()
+
+    def train(self, mode: bool = True) -> "LargeEncoder":
+        super().train(mode)
+        for part in self.frozen:
+            part.eval()
+        return self
 
 
 class DilatedVgg(TimmEncoder):

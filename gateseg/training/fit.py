@@ -22,6 +22,7 @@ from gateseg.data.store import Dataset, Manifest
 from gateseg.training.checkpoints import CheckpointFiles, check_same_run, read_checkpoint, without_folders
 from gateseg.training.loading import DataModule
 from gateseg.training.module import Segmenter
+from gateseg.training.muon import has_fast_bf16
 from gateseg.training.presets import preset
 from gateseg.training.schedule import Schedule
 
@@ -37,7 +38,13 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 25,
 }
-_LIGHTNING_WARNINGS = ".*does not have many workers", ".*ended before the epoch", ".*LeafSpec", "Total length of `list`"
+_LIGHTNING_WARNINGS = (
+    ".*does not have many workers",
+    ".*ended before the epoch",
+    ".*LeafSpec",
+    "Total length of `list`",
+    ".*in eval mode",
+)
 
 
 @dataclass(frozen=True)
@@ -169,6 +176,8 @@ def _trainer(settings: FitSettings, train: Training, schedule: Schedule) -> Trai
         )
     if options.get("precision") is None and torch.cuda.is_available() and options.get("accelerator") != "cpu":
         options["precision"] = "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
+    elif options.get("precision") is None and has_fast_bf16():
+        options["precision"] = "bf16-mixed"
     options |= {"max_epochs": train.epochs or -1, "accumulate_grad_batches": train.accumulate or 1}
     options |= {"gradient_clip_val": train.gradient_clip, "default_root_dir": settings.out}
     return Trainer(**options)

@@ -1,7 +1,6 @@
 """The Lightning module that trains every network."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch import Tensor
-from torch.nn import functional as F
 from torchmetrics import MeanMetric
 
 from gateseg.core.bundled import locate
@@ -21,6 +19,7 @@ from gateseg.training.checkpoints import FORMAT_VERSION, read_checkpoint, withou
 from gateseg.training.networks import Outputs
 from gateseg.training.objective import Batch, Scores, objective_of
 from gateseg.training.optim import make_optimizer
+from gateseg.training.teacher import Teacher, teacher_checkpoint
 
 
 class Segmenter(LightningModule):
@@ -38,11 +37,11 @@ class Segmenter(LightningModule):
         """Build a network.
 
         Args:
-            network: compact, swinv2-b, vgg16-dilated, or the name of a timm encoder.
+            network: compact, large, swinv2-b, vgg16-dilated, or the name of a timm encoder.
             weights: pretrained, random, a gateseg checkpoint, or a timm weights file.
             size: The input's width and height, each a multiple of 32.
             learning_rate: The schedule's peak.
-            teacher: A checkpoint to distil from. Its masks are averaged with the labels, or replace missing ones.
+            teacher: A checkpoint or an ONNX model, whose masks are averaged with the labels or replace missing ones.
             task: What it learns. The dataset decides.
         """
         super().__init__()
@@ -62,12 +61,9 @@ class Segmenter(LightningModule):
         if own:
             self._load_weights(read_checkpoint(Path(weights)), weights)
         self.network.to(memory_format=torch.channels_last)
-        # In a list, which keeps it out of the checkpoint and the optimiser
-        self.teachers = [Segmenter.load(locate("checkpoint", teacher))] if teacher else []
-        if any(teacher.task != task for teacher in self.teachers):
-            raise InputError(
-                f"{teacher}: a model of another task cannot teach this one. Give a {noun} model's checkpoint."
-            )
+        self.teacher = self._load_teacher(teacher) if teacher else None
+        if self.teacher and self.teacher.task != task:
+            raise InputError(f"{teacher}: a model of another task cannot teach this one. Give a {noun} model.")
         self.provenance: dict[str, Any] = {}
         self.history: list[dict[str, float]] = []
         self.loss = MeanMetric()
@@ -78,9 +74,16 @@ class Segmenter(LightningModule):
         """Read a checkpoint for inference, without running any code from it."""
         checkpoint = read_checkpoint(path)
         module = cls(**checkpoint["hyper_parameters"] | {"weights": "random", "teacher": None})
-        module._load_weights(checkpoint, path)
         module.on_load_checkpoint(checkpoint)
+        module._load_weights(checkpoint, path)
         return module.eval()
+
+    @classmethod
+    def _load_teacher(cls, name: str) -> Teacher:
+        if not (path := teacher_checkpoint(name)):
+            return Teacher.of_model(name)
+        module = cls.load(path)
+        return Teacher.of_network(module.task, module.size, module.network)
 
     def _load_weights(self, checkpoint: dict[str, Any], origin: str | Path) -> None:
         if (task := checkpoint["hyper_parameters"].get("task", DEFAULT_TASK)) != self.task:
@@ -88,9 +91,10 @@ class Segmenter(LightningModule):
         theirs, ours = checkpoint["hyper_parameters"]["network"], self.hparams["network"]
         if theirs != ours:
             raise InputError(f"{origin}: holds a {theirs} network, not {ours}.")
-        self.network.load_state_dict(
-            {key.removeprefix("network."): value for key, value in checkpoint["state_dict"].items()}
-        )
+        # A part that was added since the checkpoint was made keeps its random weights, to be trained.
+        added = {key: value for key, value in self.network.state_dict().items() if key.startswith("decoder.")}
+        stored = {key.removeprefix("network."): value for key, value in checkpoint["state_dict"].items()}
+        self.network.load_state_dict(added | stored if checkpoint["gateseg"]["format_version"] == 1 else stored)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["hyper_parameters"] = without_folders(self.hparams)
@@ -103,24 +107,18 @@ class Segmenter(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.provenance = self.provenance or checkpoint["gateseg"]["provenance"]
         self.history = checkpoint["gateseg"]["history"]
+        self.network.decoder.keep_only([key.removeprefix("network.decoder.") for key in checkpoint["state_dict"]])
 
     def forward(self, image: Tensor) -> Outputs:
         return self.network(image)
-
-    @torch.no_grad()
-    def soft_targets(self, image: Tensor, shape: Sequence[int]) -> Tensor:
-        """Return this network's probabilities as a student's distillation targets, resized to `shape`."""
-        if image.shape[2:] != self.size[::-1]:
-            image = F.interpolate(image, self.size[::-1], mode="bilinear", antialias=True)
-        return F.interpolate(self(image)["mask"].float().sigmoid(), shape, mode="bilinear", antialias=True)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return make_optimizer(self.network, self.learning_rate)
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         outputs = self(batch["image"])
-        for teacher in self.teachers:
-            soft = teacher.to(self.device).soft_targets(batch["image"], batch["target"].shape[2:])
+        if self.teacher:
+            soft = self.teacher.soft_targets(batch["image"], batch["target"].shape[2:])
             batch["target"] = torch.where(batch["labelled"].view(-1, 1, 1, 1), (batch["target"] + soft) / 2, soft)
         loss = self.objective.loss(outputs, batch)
         self.loss.update(loss.detach())

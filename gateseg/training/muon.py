@@ -9,19 +9,27 @@ from timm.optim.muon import zeropower_via_newtonschulz
 _QUINTIC = [(3.4445, -4.7750, 2.0315)]
 
 
+def has_fast_bf16() -> bool:
+    """Tell whether this CPU multiplies in bfloat16 itself. Others emulate it, many times slower than fp32."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 class Muon(torch.optim.AdamW):
     """Orthogonalised momentum (Muon) for the hidden layers' weights, and AdamW for everything else.
 
-    torch's and timm's versions orthogonalise in bfloat16, which on most CPUs costs more than the rest of the step.
+    torch's and timm's versions always orthogonalise in bfloat16, which on many CPUs costs more than the rest of a step.
     """
 
-    def __init__(self, weights: Iterable[torch.Tensor], hidden: Sequence[torch.Tensor], lr: float) -> None:
+    def __init__(
+        self, weights: Iterable[torch.Tensor], hidden: Sequence[torch.Tensor], lr: float, bf16: bool = False
+    ) -> None:
         others = [weight for weight in weights if not any(weight is other for other in hidden)]
         groups = [
             {"params": list(hidden), "weight_decay": 0.05, "orthogonal": True},
             {"params": others, "weight_decay": 0.0, "orthogonal": False},
         ]
         super().__init__(groups, lr=lr, betas=(0.9, 0.99), foreach=True)
+        self.dtype = torch.bfloat16 if bf16 else torch.float32
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
@@ -34,7 +42,7 @@ class Muon(torch.optim.AdamW):
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
                 self.state[weight].setdefault("step", torch.zeros(()))  # AdamW expects one when it loads a state
                 update = weight.grad.lerp(momentum.lerp_(weight.grad, 0.1), 0.9).flatten(1)
-                update = zeropower_via_newtonschulz(update, 5, _QUINTIC, dtype=torch.float32)
+                update = zeropower_via_newtonschulz(update, 5, _QUINTIC, dtype=self.dtype)
                 step = group["lr"] * 0.2 * max(update.shape) ** 0.5  # the size of an AdamW step
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=step)
                 weight.grad = None  # so that AdamW leaves it alone

@@ -1,12 +1,12 @@
 """The parts that every task's networks share. A network takes RGB from 0 to 1, (B, 3, H, W)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gateseg.training.encoders import TimmEncoder
+from gateseg.training.encoders import LARGE, LargeEncoder, TimmEncoder
 
 OUTPUT_STRIDE = 2
 
@@ -80,20 +80,39 @@ class Decoder(nn.Module):
         self.head = nn.Conv2d(widths[0], (4 // OUTPUT_STRIDE) ** 2, 1)
         self.head.bias = nn.Parameter(torch.full((self.head.out_channels,), -3.0))  # positive pixels are rare
 
-    def merge(self, features: list[Tensor]) -> Tensor:
-        """Return the merged features, at the stride of the finest."""
-        merged = self.skips[-1](features[-1])
+    def pyramid(self, features: list[Tensor]) -> list[Tensor]:
+        """Return the merged features at each stride, the finest first."""
+        merged = [self.skips[-1](features[-1])]
         for level in reversed(range(len(self.blocks))):
-            coarse = F.interpolate(self.narrow[level](merged), size=features[level].shape[-2:])
-            merged = self.blocks[level](self.skips[level](features[level]) + coarse)
+            coarse = F.interpolate(self.narrow[level](merged[0]), size=features[level].shape[-2:])
+            merged.insert(0, self.blocks[level](self.skips[level](features[level]) + coarse))
         return merged
 
+    def merge(self, features: list[Tensor]) -> Tensor:
+        """Return the merged features, at the stride of the finest."""
+        return self.pyramid(features)[0]
+
+    def mask(self, merged: Tensor) -> Tensor:
+        """Return the logits of `mask`."""
+        return F.pixel_shuffle(self.head(merged), 4 // OUTPUT_STRIDE)
+
     def forward(self, features: list[Tensor]) -> Outputs:
-        return {"mask": F.pixel_shuffle(self.head(self.merge(features)), 4 // OUTPUT_STRIDE)}
+        return {"mask": self.mask(self.merge(features))}
+
+    def output_layers(self) -> list[nn.Module]:
+        """Return the layers that no other follows. By default they are its own, and hidden ones are further down."""
+        return list(self.children())
+
+    def keep_only(self, stored: Collection[str]) -> None:
+        """Drop any part that was added after a checkpoint with these weights, by name, was trained."""
 
     def activate(self, outputs: Outputs) -> Outputs:
         """Return the outputs as the exported model gives them."""
         return {name: logits.float().sigmoid() for name, logits in outputs.items()}
+
+
+DecoderFactory = Callable[[Sequence[int], Sequence[int]], Decoder]
+"""Makes a decoder from the encoder's channels and its own widths."""
 
 
 class Network(nn.Module):
@@ -103,7 +122,7 @@ class Network(nn.Module):
     gain: Tensor
 
     def __init__(
-        self, encoder: "CompactEncoder | TimmEncoder", widths: Sequence[int], decoder: type[Decoder] = Decoder
+        self, encoder: "CompactEncoder | TimmEncoder", widths: Sequence[int], decoder: DecoderFactory = Decoder
     ) -> None:
         super().__init__()
         self.encoder, self.decoder = encoder, decoder(encoder.channels, widths)
@@ -115,7 +134,7 @@ class Network(nn.Module):
         return self.decoder(self.encoder((image - mean) * gain))
 
 
-def timm_network(name: str, size: tuple[int, int], weights: str, decoder: type[Decoder] = Decoder) -> Network:
+def timm_network(name: str, size: tuple[int, int], weights: str, decoder: DecoderFactory = Decoder) -> Network:
     """Put a timm encoder under a light decoder. `weights` is `random`, `pretrained` or a file."""
-    encoder = TimmEncoder(name, size, weights)
+    encoder = LargeEncoder(size, weights) if name == LARGE else TimmEncoder(name, size, weights)
     return Network(encoder, (32, 64, 96, 128, 128)[: len(encoder.channels)], decoder)

@@ -5,20 +5,24 @@ from collections import defaultdict
 import torch
 from torch import nn
 
-from gateseg.training.encoders import TimmEncoder, is_swin
-from gateseg.training.muon import Muon
+from gateseg.training.encoders import LargeEncoder, TimmEncoder, is_swin
+from gateseg.training.muon import Muon, has_fast_bf16
 from gateseg.training.networks import CompactEncoder, Network
 
 LAYER_DECAY = 0.9  # for each block, so SwinV2-B's patch embedding learns at 7% of the decoder's rate
+ENCODER_RATE = 0.15  # of the large network, as a share of its decoder's
 WEIGHT_DECAY = 0.05
 
 
 def make_optimizer(network: Network, learning_rate: float) -> torch.optim.Optimizer:
     """Return the optimiser. `Schedule` scales each group from the rate that it starts with."""
     if isinstance(network.encoder, CompactEncoder):
-        outputs = list(network.decoder.children())  # its hidden convolutions are all further down
-        hidden = [m.weight for m in network.modules() if isinstance(m, nn.Conv2d) and m not in outputs]
-        return Muon(network.parameters(), hidden, learning_rate)
+        return _muon(network, network, learning_rate)
+    if isinstance(network.encoder, LargeEncoder):  # orthogonalising its widest layers would take as long as a step
+        muon = _muon(network, network.decoder, learning_rate)
+        tuned = [weight for weight in network.encoder.parameters() if weight.requires_grad]
+        muon.add_param_group({"params": tuned, "lr": ENCODER_RATE * learning_rate})
+        return muon
     depths = _depths(network.encoder)
     groups = defaultdict(list)
     for name, weight in network.named_parameters():
@@ -36,6 +40,12 @@ def make_optimizer(network: Network, learning_rate: float) -> torch.optim.Optimi
     # Leave unscaling to the loss scaler, or Lightning refuses to clip gradients in mixed precision.
     optimizer._step_supports_amp_scaling = False
     return optimizer
+
+
+def _muon(network: Network, part: nn.Module, learning_rate: float) -> Muon:
+    outputs = network.decoder.output_layers()
+    hidden = [m.weight for m in part.modules() if isinstance(m, nn.Conv2d | nn.Linear) and m not in outputs]
+    return Muon(part.parameters(), hidden, learning_rate, has_fast_bf16())
 
 
 def _depths(encoder: TimmEncoder) -> dict[nn.Parameter, int]:

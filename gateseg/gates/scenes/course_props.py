@@ -18,6 +18,7 @@ from gateseg.render.textures.patterns import Colour, log_uniform, random_colour,
 
 # Relative frequencies
 PROPS = {"feather_flag": 3, "poles": 4, "tripod": 2, "person": 2, "cone": 1, "chair": 1, "whiteboard": 0.7, "case": 0.7}
+PROPS |= {"tube_lights": 2, "rigging": 2}
 
 
 def add_course_props(rng: Random, library: RoomTextures, scene: Scene, unit: float, metre: float) -> None:
@@ -67,3 +68,22 @@ class _CourseProps(Furniture):
         for y in gap * np.arange(rng.choice([1, 1, 2, 3])):
             self.add(tube((0, y, 0), (rng.gauss(0, 0.03), y, top), radius, 5), surface, pose)
             self.add(block(0.3, 0.3, 0, 0.04, y=y), BLACK, pose)
+
+    def tube_lights(self, pose: Pose) -> None:
+        """Add parallel strip lights overhead, which are not two sides of an LED gate."""
+        rng = self.rng
+        height, length, gap = rng.uniform(2, 4.5), rng.uniform(1, 3), rng.uniform(0.5, 2)
+        colour = (1.0, 1.0, 1.0) if rng.random() < 0.75 else vivid_colour(rng)
+        light, radius = material(tint=scaled(colour, rng.uniform(1, 3)), emissive=True), rng.uniform(0.015, 0.05)
+        for y in gap * np.arange(rng.randint(2, 4)):
+            self.add(tube((-length / 2, y, height), (length / 2, y, height), radius, 3), light, pose)
+
+    def rigging(self, pose: Pose) -> None:
+        """Add long beams overhead, which cross as a roof's do and enclose cells that are no gates."""
+        rng = self.rng
+        height, radius = rng.uniform(2.5, 5), log_uniform(rng, 0.015, 0.1)
+        surface = material(tint=rng.choice([self.colour(), (rng.uniform(0.1, 0.9),) * 3]))
+        for x in rng.uniform(0.7, 2) * np.arange(rng.randint(1, 4)):
+            self.add(tube((x, -9, height), (x, 9, height), radius, 3), surface, pose)
+        for y in rng.uniform(0.7, 3) * np.arange(rng.randint(1, 3)):
+            self.add(tube((-9, y, height), (9, y, height), radius * rng.uniform(0.5, 2), 3), surface, pose)

@@ -134,7 +134,7 @@ def _sheet(rng: Random) -> Keys:
         "depth": rng.uniform(0.03, 0.25),
         "support": _one_of(rng, pole=2.5, tripod=2, posts=3, feet=2, hanging=1, none=0.5),
         "color": _paint(rng),
-        "printed": 0.1,
+        "printed": 0.2,
     } | (_led_keys(rng) if rng.random() < 0.05 else {})
 
 
@@ -198,13 +198,13 @@ def _arch(rng: Random) -> Keys:
 
 
 KINDS: dict[Callable[[Random], Keys], float] = {
-    _printed_panel: 17,
+    _printed_panel: 22,
     _cloth: 9,
     _board: 9,
-    _sheet: 24,
+    _sheet: 22,
     _bars: 5,
-    _pipes: 20,
+    _pipes: 18,
     _led_frame: 11,
-    _arch: 5,
+    _arch: 4,
 }
 """Each kind of gate, and its percentage of the designs."""

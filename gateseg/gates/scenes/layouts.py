@@ -23,6 +23,7 @@ LIFTS = {
     "hanging": (0.3, 2.0),
     "none": (0.0, 1.5),
 }
+TIGHT_SHARE = 0.4  # of courses, whose gates stand so close that they often hide parts of each other
 BESIDE_SHARE = 0.25  # of gates, which have another beside them
 PITCHED_SHARE = 0.25  # of the gates that have no legs
 
@@ -30,7 +31,8 @@ PITCHED_SHARE = 0.25  # of the gates that have no legs
 def add_gates(rng: Random, scene: Scene, library: TextureLibrary, main: Gate, choices: Sequence[Gate]) -> None:
     """Lay gates along a winding line, so that later ones show through earlier ones, and put others beside them."""
     unit, heading = max(main.opening), rng.uniform(-math.pi, math.pi)
-    count, mixing = rng.randint(1, 4), rng.choice([0.1, 0.5, 0.9])
+    count, mixing = rng.choice([1, 2, 3, 3, 4, 5]), rng.choice([0.1, 0.1, 0.5, 0.9])
+    gaps = (0.9, 2.5) if rng.random() < TIGHT_SHARE else (1.8, 5.5)
     x, y = (-1.5 * (count - 1) * unit * side for side in (math.cos(heading), math.sin(heading)))
     beside = []
     for number in range(count):
@@ -42,7 +44,7 @@ def add_gates(rng: Random, scene: Scene, library: TextureLibrary, main: Gate, ch
             gap = rng.choice([-1, 1]) * (_reach(design) + _reach(other) + unit * log_uniform(rng, 0.1, 2))
             beside.append((other, x - gap * math.sin(heading), y + gap * math.cos(heading), yaw + rng.gauss(0, 0.4)))
         heading += rng.gauss(0, 0.35)
-        step, way = max(unit, *design.opening) * rng.uniform(1.8, 5.5), heading + rng.gauss(0, 0.35)
+        step, way = max(unit, *design.opening) * rng.uniform(*gaps), heading + rng.gauss(0, 0.35)
         x, y = x + step * math.cos(way), y + step * math.sin(way)
     for design, x, y, yaw in beside:  # last, since views line up each gate with the next
         _place(rng, scene, library, design, x, y, yaw)

@@ -28,14 +28,16 @@ def random_face(rng: Random, library: TextureLibrary, gate: Gate, printed: bool)
         for side in sides:
             lattice = cv2.resize(np.tile(bay[..., 3], (1, max(1, SIDE // len(side)))), (SIDE, len(side)))
             side[:] = np.where(lattice[..., None] > 127, 210, side // 4)
-    elif kind < 0.1:
+    elif kind < 0.22:
         _sectors(rng, face)
-    elif kind < 0.25 and square:  # boards or banners of different colours
+    elif kind < 0.35 and square:  # boards or banners of different colours
         other = random_colour(rng)
         for side in rng.choice([sides[1::2], sides[::2], sides[1:2], sides[1:]]):
             side[:] = to_ink(other if rng.random() < 0.75 else vivid_colour(rng))
     if square and min(bands[:3]) > 14 and rng.random() < (0.1 if printed else 0.4):
         _mark_corners(rng, library, face, bands)
+    elif not printed and rng.random() < 0.25:
+        _stickers(rng, library, face, bands)
     if not gate.sag and gate.shape in ("rectangle", "round") and min(bands[:3]) > 12 and rng.random() < 0.18:
         _trim(rng, face, bands, square)
     return _weathered(rng, library, face, gate.frame == "cloth")
@@ -61,6 +63,16 @@ def _mark_corners(rng: Random, library: TextureLibrary, face: np.ndarray, bands:
             code = chequer if kind < 0.4 else library.atlas.image(rng.choice(library.markers))[..., 0]
             mark = cv2.resize(code, (size, size), interpolation=cv2.INTER_NEAREST)[..., None]
             face[y : y + size, x : x + size] = mark if kind < 0.85 else ink
+
+
+def _stickers(rng: Random, library: TextureLibrary, face: np.ndarray, bands: list[int]) -> None:
+    """Stick fiducials or patches of one colour anywhere. Those that fall on the opening are not seen."""
+    size, ink = max(4, int(np.median(bands) * rng.uniform(0.6, 1.5))), to_ink(random_colour(rng))
+    fiducials = rng.random() < 0.5
+    for _ in range(rng.randint(4, 14)):
+        y, x = (rng.choice([0, SIDE - size, rng.randint(0, SIDE - size)]) for _ in range(2))
+        code = library.atlas.image(rng.choice(library.markers))[..., :3]
+        face[y : y + size, x : x + size] = cv2.resize(code, (size, size)) if fiducials else ink
 
 
 def _trim(rng: Random, face: np.ndarray, bands: list[int], square: bool) -> None:

@@ -14,8 +14,8 @@ from gateseg.render.textures.patterns import log_uniform
 # Each kind of view's probability, and its range of distances from the gate in gate widths
 VIEWS = {
     "far": (0.17, (3.0, 8.0)),
-    "approach": (0.5, (1.1, 3.2)),
-    "close": (0.18, (0.6, 1.2)),
+    "approach": (0.53, (1.1, 3.2)),
+    "close": (0.15, (0.6, 1.2)),
     "through": (0.04, (0.05, 0.6)),
     "behind": (0.08, (0.9, 5.0)),
     "away": (0.03, (1.0, 6.0)),
@@ -59,7 +59,7 @@ def random_shot(
     elif gates[number + 1 :] and rng.random() < LINED_UP_SHARE:
         ahead, aside, _ = gate.pose.inverse().apply(gates[number + 1].pose.position)
         if abs(aside) < 2 * abs(ahead):  # and not side by side
-            bearing = rng.gauss(-math.atan2(aside, abs(ahead)), 0.15)
+            bearing = rng.gauss(-math.atan2(aside, abs(ahead)), rng.choice([0.15, 0.3]))
     offset = distance * np.array([-math.cos(bearing), math.sin(bearing), climb])
     if kind == "through":
         offset[1:] = [rng.uniform(-0.35, 0.35) * side for side in gate.gate.opening]

@@ -61,16 +61,22 @@ def box_corners(boxes: np.ndarray) -> np.ndarray:
 
 
 def count_gates(
-    detected: Sequence[np.ndarray], labelled: np.ndarray, size: Size, boxes: bool, valid: np.ndarray | None = None
+    detected: Sequence[np.ndarray],
+    labelled: np.ndarray,
+    size: Size,
+    boxes: bool,
+    valid: np.ndarray | None = None,
+    wanted: np.ndarray | bool = True,
 ) -> GateCounts:
     """Match one frame's detections, each (4, 2), one to one with its labels, (G, 4, 2), which may be `boxes`.
 
-    A label with an unknown corner is optional. A detection centred outside `valid` is never false.
+    A label that has an unknown corner, or is not `wanted`, is optional.
+    A detection centred outside `valid` is never false.
     """
     longest, last_pixel = max(size), np.array(size) - 1
     sides = np.ptp(labelled, axis=1)
     clear = ((labelled > BORDER * longest) & (labelled < last_pixel - BORDER * longest)).all((1, 2))
-    is_required = clear & (sides.min(1) >= MIN_SIDE * longest) & (sides.max(1) <= MAX_ASPECT * sides.min(1))
+    is_required = wanted & clear & (sides.min(1) >= MIN_SIDE * longest) & (sides.max(1) <= MAX_ASPECT * sides.min(1))
     required = labelled[is_required]
     optional = [label[np.isfinite(label).all(1)] for label in labelled[~is_required]]
 

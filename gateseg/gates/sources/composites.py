@@ -5,9 +5,10 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from gateseg.core.config import ExistingPath
 from gateseg.core.errors import InputError
@@ -49,6 +50,11 @@ class Composites(SourceSettings):
     """Seconds that each row is exposed for."""
     readout: Shutter = (0.0, 0.025)
     """Seconds from the first row to the last; 0 is a global shutter."""
+
+    @model_serializer(mode="wrap")
+    def _without_default_scenery(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A dataset of format version 1 has no such key, and must still match its recipe."""
+        return {key: value for key, value in dump(self).items() if key != "scenery" or self.scenery != Scenery()}
 
     def plan(self, context: Context) -> tuple[dict[str, str], list[Job]]:
         photos, rooms = (find_images(folder) if folder else [] for folder in (self.backgrounds, self.rooms))

@@ -1,4 +1,4 @@
-"""Self-training: real frames, pseudo-labelled with the gates that a detector fits confidently."""
+"""Self-training: real frames, pseudo-labelled with the gates that a detector is sure of."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -6,21 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
+import cv2
 import numpy as np
 from pydantic import BeforeValidator, ValidationInfo
 
 from gateseg.core.bundled import locate
 from gateseg.core.config import base_folder
 from gateseg.core.files import checksum
+from gateseg.core.images import rescale_points, size_of
 from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job
+from gateseg.gates.detected import DetectedGate
 from gateseg.gates.detector import Detection, Detector
 from gateseg.gates.sources.recordings import Recordings
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.edges import Labels
-from gateseg.geometry.polylines import join
+from gateseg.geometry.polylines import closed, join
 from gateseg.geometry.raster import rasterise
 
+RIDGE_REACH = 0.15  # how far from an outline the mask is searched, as a share of its radius
+MIN_RIDGE = 0.3  # the confidence that counts as an edge there
 MIN_CONFIDENCE = 0.6  # of a gate that becomes a label
 BAND_WIDTH = 0.04  # of the frame's width: the band along an edge that is supervised, or ignored if uncertain
 
@@ -67,9 +72,21 @@ def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray] | None:
     uncertain = [gate.corners for gate in detection.gates if not any(gate is other for other in confident)]
     # The mask's own ridge line, where there is one, follows a lens's curves better than straight sides do.
     labels = labels_from_corners([gate.corners for gate in confident], size)
-    labels = replace(labels, edges=join(gate.contour() for gate in confident))
+    edges = join(closed(_on_ridge(gate, detection)) for gate in confident)
+    labels = replace(labels, edges=edges, shapes=np.array([gate.shape for gate in confident], object))
     supervised, left_out = (
         rasterise(edges, size, BAND_WIDTH * size[0]) > 0
         for edges in (labels.edges, labels_from_corners(uncertain, size).edges)
     )
     return labels, supervised & ~left_out
+
+
+def _on_ridge(gate: DetectedGate, detection: Detection) -> np.ndarray:
+    """Return a gate's outline, with each point moved in or out to where the mask is strongest, if it has an edge."""
+    outline, centre = gate.outline(), gate.corners.mean(0)
+    steps = np.linspace(-RIDGE_REACH, RIDGE_REACH, 31)
+    tried = outline[:, None] + steps[:, None] * (outline - centre)[:, None]
+    cells = rescale_points(tried, detection.frame_size, size_of(detection.mask)).astype(np.float32)
+    strengths = cv2.remap(detection.mask, cells[..., 0], cells[..., 1], cv2.INTER_LINEAR)
+    best = np.where(strengths.max(1) >= MIN_RIDGE, strengths.argmax(1), len(steps) // 2)
+    return tried[np.arange(len(tried)), best]

@@ -1,0 +1,8 @@
+# The bundled detector for pre-labelling: the data of `general`, and a pretrained ResNet-18.
+random_gates: true
+sources:
+  composites:
+    count: 120000
+train:
+  network: large
+  crop: 192

@@ -1,0 +1,54 @@
+"""Batched geometry of quadrilaterals, (..., 4, 2), in the input's pixels, measured from its top left edge."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], np.float32)
+"""A quad's corners in its own coordinates: top left, top right, bottom right, bottom left."""
+_SHIFTS = [[(corner + shift) % 4 for corner in range(4)] for shift in range(4)]
+
+
+def constant(values: np.ndarray, beside: Tensor) -> Tensor:
+    """Return values in fp32, on a tensor's device. A buffer would follow the network's weights into fp16."""
+    return torch.tensor(values.tolist(), dtype=torch.float32, device=beside.device)
+
+
+def points_on(quads: Tensor, points: np.ndarray) -> Tensor:
+    """Map points, (P, 2), bilinearly from each quad's own coordinates to pixels: (B, K, 4, 2) to (B, K, P, 2)."""
+    weights = np.kron((1 + points[:, None] * SQUARE).prod(-1).T / 4, np.eye(2))  # for x and y in one product
+    with torch.autocast(quads.device.type, enabled=False):  # bf16 would round to whole pixels
+        return (quads.flatten(2) @ constant(weights, quads)).unflatten(2, (len(points), 2))
+
+
+def moved(quads: Tensor, offsets: Tensor) -> Tensor:
+    """Move each corner by an offset, (B, K, 4, 2), in its quad's own coordinates."""
+    axes = points_on(quads, np.array([[1.0, 0], [0, 1], [0, 0]]))
+    right, down = axes[:, :, :1] - axes[:, :, 2:], axes[:, :, 1:2] - axes[:, :, 2:]
+    return quads + offsets[..., :1] * right + offsets[..., 1:] * down
+
+
+def extents(quads: Tensor) -> Tensor:
+    """Return the width and height of each bounding box, (..., 2)."""
+    return quads.amax(-2) - quads.amin(-2)
+
+
+def duplicates(quads: Tensor, max_iou: float) -> Tensor:
+    """Return which quads, given best first, overlap a better one's bounding box by more than this: Fast NMS."""
+    low, high = quads.amin(2), quads.amax(2)
+    shared = (torch.minimum(high[:, None], high[:, :, None]) - torch.maximum(low[:, None], low[:, :, None])).relu()
+    sides = high - low
+    common, areas = shared[..., 0] * shared[..., 1], sides[..., 0] * sides[..., 1]
+    excess = common * (1 + 1 / max_iou) - areas[:, None] - areas[:, :, None]
+    return (excess * constant(np.tri(quads.shape[1], k=-1), quads)).amax(2) > 0
+
+
+def corner_errors(quads: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the corners' mean distance from a label's, in sides of its bounding box, and the label's closest order.
+
+    Which corner is the top left one is arbitrary at a roll of 45 degrees, so every cyclic order is tried.
+    """
+    shifts = torch.tensor(_SHIFTS, device=quads.device)
+    offsets = (quads[..., None, :, :] - labels[..., shifts, :]) / extents(labels).clamp(min=1)[..., None, None, :]
+    errors, best = (offsets.square().sum(-1) + 1e-6).sqrt().mean(-1).min(-1)
+    return errors, shifts[best]
