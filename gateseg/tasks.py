@@ -46,8 +46,10 @@ class Task:
     """The options of those three commands that only its models take."""
     commands: Mapping[str, str] = field(default_factory=dict)
     """Groups of commands of its own."""
-    set_difference: str | None = None
-    """For outputs whose rows have no fixed order: a function that says how far apart two models' outputs are."""
+    unordered: frozenset[str] = frozenset()
+    """The outputs whose rows have no fixed order, and so cannot be compared value by value."""
+    set_difference: str = ""
+    """A function that says how far apart two models are in those."""
     compact_threads: int = 4
     """The most CPU threads that speed up its compact network."""
 

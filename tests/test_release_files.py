@@ -14,6 +14,7 @@ weights at zero. `expected.npz` has what it read from the dataset, and what its 
 of the pictures.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -23,6 +24,8 @@ from archives import unpack
 
 from gateseg import Detector, Pilot
 from gateseg.data.store import Dataset
+from gateseg.geometry.polylines import closed
+from gateseg.geometry.raster import rasterise
 from gateseg.training.checkpoints import read_checkpoint
 from gateseg.training.fit import is_finished
 
@@ -96,8 +99,10 @@ def test_its_finished_run_is_kept_and_can_be_trained_further(cli, old, tmp_path)
     assert cli("train", old / "dataset", "--out", old / "run", *TRAIN).code == 2 and checkpoint.read_bytes() == before
     more = f"--model.weights={checkpoint}", "--trainer.max_steps=2"
     assert cli("train", old / "dataset", "--out", tmp_path / "new", *TRAIN, *more).code == 0
-    first_loss = read_checkpoint(checkpoint)["gateseg"]["history"][0]["loss"]
-    assert read_checkpoint(tmp_path / "new/detector.ckpt")["gateseg"]["history"][0]["loss"] < first_loss / 2
+    theirs, ours = (read_checkpoint(path)["state_dict"] for path in (checkpoint, tmp_path / "new/detector.ckpt"))
+    assert ours.keys() > theirs.keys()  # it gains the gate head
+    weights = [name for name, value in theirs.items() if value.ndim == 4]
+    assert max((ours[name] - theirs[name]).abs().max() for name in weights) < 0.05
 
 
 def test_its_policy_gives_the_same_commands(old, expected):
@@ -106,3 +111,11 @@ def test_its_policy_gives_the_same_commands(old, expected):
     np.testing.assert_allclose([pilot.see(frame) for frame in frames], expected["views"], atol=1)
     commands = [[command.thrust, *command.body_rates] for command in map(pilot.act, expected["views"])]
     np.testing.assert_allclose(commands, expected["commands"], atol=1e-4)
+
+
+def test_its_detector_still_gives_gates_fitted_to_its_mask(old, expected):
+    found = Detector(old / "run/detector.onnx", opening=1.5, camera="fpv")(np.zeros((72, 128, 3), np.uint8))
+    square = np.array([[10, 7], [21, 7], [21, 25], [10, 25]])
+    [gate] = replace(found, mask=rasterise(closed(square), (32, 32), 1.5)).gates
+    np.testing.assert_allclose(gate.corners, (square + 0.5) * [4, 2.25] - 0.5, atol=2)
+    assert gate.pose and gate.shape == "rectangle"

@@ -39,9 +39,11 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
 def largest_difference(info: ModelInfo, these: FrameOutputs, those: FrameOutputs) -> float:
     """Return how far two forms of a model are apart, in any output that both have. It is NaN if one is."""
     task, pairs = get_task(info.task), zip(these, those, strict=True)
-    names = [OUTPUT] if task.set_difference else these[0].keys() & those[0]
-    differences = [np.abs(one[name] - other[name]).max() for one, other in pairs for name in names]
-    return float(np.max(differences + ([task.load("set_difference")(these, those)] if task.set_difference else [])))
+    shared = these[0].keys() & those[0]
+    differences = [np.abs(one[name] - other[name]).max() for one, other in pairs for name in shared - task.unordered]
+    if shared & task.unordered:
+        differences.append(task.load("set_difference")(these, those))
+    return float(np.max(differences))
 
 
 def peak_confidence(model: Path, outputs: FrameOutputs) -> float:

@@ -19,8 +19,6 @@ def gate_difference(these: Sequence[Mapping[str, np.ndarray]], those: Sequence[M
     """
     differences: list[float] = []
     for frame in zip(these, those, strict=True):
-        if not all(CORNERS in outputs for outputs in frame):
-            return 0.0
         rows = [
             np.column_stack([outputs[name].reshape(outputs[name].shape[1], -1) for name in GATE_OUTPUTS])
             for outputs in frame

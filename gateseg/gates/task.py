@@ -20,5 +20,6 @@ TASK = Task(
     benchmark="gateseg.racing.pilot:benchmark",
     flight="gateseg.racing.fly:race",
     options=frozenset({"opening", "prelabels", "policy", "airframe", "mocap", "no_gate_timeout"}),
+    unordered=frozenset({"corners", "confidence", "visible", "shape"}),
     set_difference="gateseg.gates.outputs:gate_difference",
 )

@@ -46,6 +46,8 @@ def read_metadata(kind: type[Info], text: str | None, path: Path, wanted: str) -
     """Read a file's metadata into a dataclass that has a `format_version`. Errors say that it is not the `wanted`."""
     try:
         fields = json.loads(text or "")
+        if next(iter(kind.__annotations__)) not in fields:
+            raise KeyError  # another kind of file, whose version says nothing here
         check_version(path, fields["format_version"], kind.format_version)  # type: ignore[attr-defined]
         return kind(**fields)
     except (json.JSONDecodeError, KeyError, TypeError):

@@ -103,7 +103,7 @@ def test_a_shard_too_large_for_arrow_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "newer gateseg"),
+        ({"format_version": 3}, "newer gateseg"),
         ({"format_version": None}, "not a gateseg manifest"),
         ({"complete": False}, "unfinished"),
         ({"shards": [{"file": "../x.arrow", "source": "s", "count": 1, "sha256": ""}]}, "shards.0.file"),

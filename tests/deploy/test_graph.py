@@ -53,7 +53,7 @@ def test_every_node_depends_on_the_input_and_every_shape_is_static(swin):
         live.update(node.output)
     assert not {"Shape", "Size"} & {node.op_type for node in graph.node}
     shapes = [[dim.dim_value for dim in end.type.tensor_type.shape.dim] for end in (*graph.input, *graph.output)]
-    assert shapes == [list(swin.image.shape), [1, 1, *swin.mask.shape]]
+    assert shapes == [list(swin.image.shape), [1, 1, *swin.mask.shape], [1, 16, 4, 2], [1, 16], [1, 16, 4], [1, 16, 7]]
 
 
 def test_a_padded_swin_converted_from_its_fp32_file_has_no_nan_and_all_attention_fused(tmp_path):

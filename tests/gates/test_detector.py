@@ -3,9 +3,11 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from archives import unpack
 
 from gateseg import Detector, InputError
 
@@ -54,6 +56,9 @@ blank = np.zeros((480, 640, 3), np.uint8)
 camera = gateseg.Camera("pinhole", 640, 480, 400, 400, 320, 240, distortion=[-0.3])
 {warm_up}
 before, found = loaded(), detector(blank)
+corners, rows = np.tile(square[:4] / 128, (1, 16, 1, 1)), np.ones((1, 16, 7))
+given = dict(corners=corners, confidence=np.eye(16)[:1], visible=rows[..., :4], shape=rows)
+found = replace(found, outputs=found.outputs and given)
 for mask in masks:
     frozen = mask.copy()
     frozen.flags.writeable = False
@@ -82,7 +87,10 @@ def test_detectors_and_pilots_work_in_forked_and_spawned_workers(tmp_path):
         "detector = gateseg.Detector(camera=camera, opening=1.5); detector.warm_up()",
     ],
 )
-def test_no_kernel_loads_after_warming_up_on_a_frame_with_no_gate(tmp_path, warm_up):
+@pytest.mark.parametrize("released", [False, True])
+def test_no_kernel_loads_after_warming_up_on_a_frame_with_no_gate(tmp_path, warm_up, released):
+    old = unpack(Path(__file__).parents[1] / "release_files.tar.xz", tmp_path / "old") / "run/detector.onnx"
+    warm_up = warm_up.replace("Detector(", f"Detector({str(old) if released else 'general'!r}, ")
     run(tmp_path, PRELUDE + WARM.format(warm_up=warm_up))
 
 
@@ -93,9 +101,10 @@ def test_masks_alone_need_no_numba(tmp_path):
 
 def test_a_pickled_detection_is_little_more_than_its_mask():
     found = Detector(camera="fpv", opening=1.5)(np.zeros((72, 128, 3), np.uint8), time=2.0)
-    found.mask[[40, 88], 50:78] = found.mask[40:89, [50, 77]] = 1
+    found.outputs["corners"][0, 0] = [[0.39, 0.31], [0.61, 0.31], [0.61, 0.69], [0.39, 0.69]]
+    found.outputs["confidence"][0, 0] = found.outputs["visible"][0, 0] = found.outputs["shape"][0, 0, 0] = 1
     stored = pickle.dumps(found)
-    assert len(stored) < found.mask.nbytes + 2000
+    assert len(stored) < found.mask.nbytes + 4000
     copy = pickle.loads(stored)
     assert copy.time == 2 and copy.gates[0].pose
     assert [gate.to_dict() for gate in copy.gates] == [gate.to_dict() for gate in found.gates]

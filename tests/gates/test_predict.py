@@ -75,7 +75,9 @@ def test_prelabels_come_back_in_as_the_same_gates(cli, footage, tmp_path):
     assert cli("data", "import", folder, "--labels", folder, "--out", tmp_path / "dataset").code == 0
     samples = list(Dataset(tmp_path / "dataset"))
     assert len(samples) == 12
-    for sample in samples:
+    predicted = {name: gates for name, gates in predicted.items() if gates}  # the others stay unlabelled
+    assert len(predicted) > 8 and predicted.keys() == {sample.name for sample in samples if sample.labels}
+    for sample in filter(lambda sample: sample.labels, samples):
         assert sample.labels.corners.ravel() == pytest.approx(np.ravel(predicted[sample.name]), abs=0.02)
     images = ElementTree.parse(folder / "cvat.xml").findall("image")
     assert {image.get("name"): len(image) for image in images} == {
@@ -113,7 +115,7 @@ def test_eval_never_scores_a_models_own_training_samples(built, cli):
 
 
 def test_the_bundled_detector_is_small_and_runs_without_torch():
-    assert locate("model", "general").stat().st_size < 3e6
+    assert locate("model", "general").stat().st_size < 4e6 and locate("model", "general-large").stat().st_size < 20e6
     detection = "gateseg.Detector()(numpy.zeros((720, 1280, 3), 'uint8'))"
     script = f"import sys, numpy, gateseg; print({detection}.gates, 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[] False"

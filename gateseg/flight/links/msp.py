@@ -119,8 +119,8 @@ class MspLink(StickLink):
         super().send(command)
 
     def safe(self, seconds: float) -> None:
-        # Silence gives the sticks back to the pilot, unless the firmware holds them.
-        if self._holds or (self._streaming and seconds < NEUTRAL_SECONDS):
+        # Silence gives the sticks back to the pilot, unless the firmware holds them. It never comes first.
+        if self._holds or (self._streaming and (seconds < NEUTRAL_SECONDS or not self._in_safe_state)):
             self._urgent, self._in_safe_state = not self._in_safe_state, True
             self._send_safe()
         else:

@@ -86,7 +86,7 @@ class Composites(SourceSettings):
             bloom = random_bloom(rng, hall.scene, context.size)
             sequence = f"{context.name}-{index:05d}-{scene:03d}"
             for view in range(views):
-                shot, labels = self._view(rng, hall, rng.choice(cameras))
+                shot, labels = self._view(rng, hall, rng.choice(cameras), bool(textures))
                 if not backdrop:
                     image = (
                         bloom.around(render(hall.scene, shot, hits=bloom.hits)) if bloom else render(hall.scene, shot)
@@ -100,9 +100,9 @@ class Composites(SourceSettings):
                         image = bloom.around(image) if bloom else image
                 yield Sample(image, labels, sequence, f"{sequence}-{view}")
 
-    def _view(self, rng: Random, hall: Hall, camera: Camera) -> tuple[Shot, Labels]:
-        """Draw a shot, and once more if no gate in it is whole, since labelling costs far less than rendering."""
-        for _ in range(2):
+    def _view(self, rng: Random, hall: Hall, camera: Camera, redraw: bool) -> tuple[Shot, Labels]:
+        """Draw a shot, and `redraw` it once if no gate in it is whole. Without photographs, those are the negatives."""
+        for _ in range(1 + redraw):
             shot = random_shot(rng, hall, camera, self.exposure, self.readout)
             if (labels := hall.scene.labels(shot)).visible.all(1).any():
                 break

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gateseg.gates.outputs import CONFIDENCE, CORNERS, SHAPE, SHAPES, VISIBLE
-from gateseg.gates.training.quads import SQUARE, constant, duplicates, moved, points_on
+from gateseg.gates.training.quads import SQUARE, bilinear_weights, duplicates, moved, points_on
 from gateseg.training.networks import Outputs, conv
 
 ANCHOR_SIDES = 0.05 * 1.7 ** np.arange(6)  # as shares of the input's side
@@ -63,15 +63,20 @@ class Refinement(nn.Module):
 class GateHead(nn.Module):
     """Takes the decoder's levels at strides 4, 8 and 16. In training, it gives every stage's guesses, for the loss."""
 
+    squares: Tensor
+
     def __init__(self, widths: Sequence[int], size: tuple[int, int]) -> None:
         """`size` is that of whole frames, which a training crop is part of."""
         super().__init__()
-        self.sides = ANCHOR_SIDES * (size[0] * size[1]) ** 0.5
+        sides = ANCHOR_SIDES * (size[0] * size[1]) ** 0.5
+        self.register_buffer("squares", torch.from_numpy(sides[:, None, None] * SQUARE / 2).float(), persistent=False)
+        for level, points in enumerate(SAMPLE_POINTS):
+            self.register_buffer(f"points{level}", bilinear_weights(points), persistent=False)
         fine, _, coarse = widths
         channels = fine // 2, fine, fine
         self.hidden = nn.Sequential(conv(coarse, 6 * fine, 1), nn.ReLU(inplace=True))
-        self.scores, self.offsets = (nn.Conv2d(6 * fine, count * len(self.sides), 1) for count in (1, 8))
-        self.scores.bias = nn.Parameter(torch.full((len(self.sides),), -4.0))
+        self.scores, self.offsets = (nn.Conv2d(6 * fine, count * len(sides), 1) for count in (1, 8))
+        self.scores.bias = nn.Parameter(torch.full((len(sides),), -4.0))
         nn.init.zeros_(self.offsets.weight)
         self.narrow = nn.ModuleList(conv(a, b, 1) for a, b in zip(widths, channels, strict=True))
         inputs = [len(points) * count for points, count in zip(SAMPLE_POINTS, channels, strict=True)]
@@ -88,14 +93,15 @@ class GateHead(nn.Module):
         hidden = self.hidden(levels[2])
         scores, offsets = self.scores(hidden).float(), self.offsets(hidden).float()
         anchors = self._anchors(scores, width, height)
-        offsets = offsets.permute(0, 2, 3, 1).reshape(len(scores), -1, 8)
-        proposals = self._propose(scores.detach(), offsets.detach(), anchors)
+        reach = ANCHOR_REACH * (anchors[:, 1, :1] - anchors[:, 0, :1]).repeat(1, 8)
+        dense = anchors.flatten(1) + reach * offsets.permute(0, 2, 3, 1).reshape(len(scores), -1, 8)
+        proposals = self._propose(scores.detach(), dense.detach())
         if self.training:
             # A hash of the proposals, since a resumed run would not get a random generator's state back
             proposals = moved(proposals, JITTER * torch.sin(proposals * 4321))
 
         maps = [narrow(level).float() for narrow, level in zip(self.narrow, levels, strict=True)]
-        to_grid = constant(np.array([2 / width, 2 / height]), scores)
+        to_grid = torch.stack([scores.new_full((), 2 / side) for side in (width, height)])
         step = self.first(self._sample(maps[1:], proposals * to_grid - 1))
         rough = moved(proposals, REFINEMENT_STEPS[0] * step.unflatten(2, (4, 2)))
         step, verdicts = self.second(self._sample(maps, rough.detach() * to_grid - 1)).split([8, 5 + len(SHAPES)], 2)
@@ -106,7 +112,7 @@ class GateHead(nn.Module):
         return {
             "anchors": anchors,
             "anchor_scores": scores.permute(0, 2, 3, 1).flatten(1),
-            "anchor_offsets": offsets,
+            "anchor_quads": dense.unflatten(2, (4, 2)),
             "proposals": proposals,
             "rough": rough,
             CORNERS: corners,
@@ -116,32 +122,29 @@ class GateHead(nn.Module):
         }
 
     def _anchors(self, scores: Tensor, width: int, height: int) -> Tensor:
-        """Return each anchor's x, y and side, (N, 3), by row, column and size."""
-        rows, columns = scores.shape[2:]
-        y, x, side = np.meshgrid(
-            (np.arange(rows) + 0.5) * height / rows,
-            (np.arange(columns) + 0.5) * width / columns,
-            self.sides,
-            indexing="ij",
+        """Return each anchor's square, (N, 4, 2), by row, column and size."""
+        x, y = (
+            (torch.arange(cells, device=scores.device) + 0.5) * (side / cells)
+            for cells, side in ((scores.shape[3], width), (scores.shape[2], height))
         )
-        return constant(np.stack([x, y, side], -1).reshape(-1, 3), scores)
+        centres = torch.stack(torch.meshgrid(x, y, indexing="xy"), 2)
+        return (centres[:, :, None, None] + self.squares.float()).flatten(0, 2)
 
-    def _propose(self, scores: Tensor, offsets: Tensor, anchors: Tensor) -> Tensor:
+    def _propose(self, scores: Tensor, dense: Tensor) -> Tensor:
         """Return the quads of the best distinct peaks, (B, K, 4, 2)."""
         peaks = scores + SUPPRESSED * (scores < F.max_pool2d(scores, 3, 1, 1)).float()
-        best, chosen = peaks.permute(0, 2, 3, 1).flatten(1).topk(min(CANDIDATES, len(anchors)))
-        quads = anchor_quads(anchors[chosen], _take(offsets, chosen))
+        best, chosen = peaks.permute(0, 2, 3, 1).flatten(1).topk(min(CANDIDATES, dense.shape[1]))
+        quads = _take(dense, chosen).unflatten(2, (4, 2))
         ranked = best + SUPPRESSED * duplicates(quads, PROPOSAL_IOU).float()
         kept = ranked.topk(TRAINING_GATES if self.training else GATES).indices
         return _take(quads.flatten(2), kept).unflatten(2, (4, 2))
 
-    @staticmethod
-    def _sample(maps: Sequence[Tensor], quads: Tensor) -> Tensor:
+    def _sample(self, maps: Sequence[Tensor], quads: Tensor) -> Tensor:
         """Return the coarsest maps' features on each quad, (B, K, features). The picture spans -1 to 1."""
-        samples = [
-            F.grid_sample(level, points_on(quads, points), align_corners=False).transpose(1, 2).flatten(2)
-            for level, points in zip(maps, SAMPLE_POINTS[-len(maps) :], strict=True)
-        ]
+        samples = []
+        for level, features in enumerate(maps, len(SAMPLE_POINTS) - len(maps)):
+            points = points_on(quads, getattr(self, f"points{level}"))
+            samples.append(F.grid_sample(features, points, align_corners=False).transpose(1, 2).flatten(2))
         return torch.cat(samples, 2)
 
     @staticmethod
@@ -152,9 +155,3 @@ class GateHead(nn.Module):
         confidence, order = (rows[..., 8] + suppressed).topk(GATES)
         corners, _, visible, shape = _take(rows, order).split([8, 1, 4, len(SHAPES)], 2)
         return {CORNERS: corners.unflatten(2, (4, 2)), CONFIDENCE: confidence, VISIBLE: visible, SHAPE: shape}
-
-
-def anchor_quads(anchors: Tensor, offsets: Tensor) -> Tensor:
-    """Return the quads, (..., 4, 2), that anchors, (..., 3), and their offsets, (..., 8), stand for."""
-    shape = constant(SQUARE / 2, offsets) + ANCHOR_REACH * offsets.unflatten(-1, (4, 2))
-    return anchors[..., None, :2] + anchors[..., None, 2:] * shape

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gateseg.gates.outputs import CONFIDENCE, CORNERS, SHAPE, VISIBLE
-from gateseg.gates.training.gate_head import anchor_quads
 from gateseg.gates.training.gate_targets import IGNORED, UNKNOWN_SHAPE, UNUSED, WANTED
 from gateseg.gates.training.quads import corner_errors, extents
 from gateseg.training.networks import Outputs
@@ -36,14 +35,15 @@ def _known_at(points: Tensor, batch: Batch) -> Tensor:
 
 def _anchor_terms(outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
     """Return the quality focal loss of the anchors' scores, and the corner error of those near a gate."""
-    anchors, logits = outputs["anchors"], outputs["anchor_scores"]
+    places, sizes = outputs["anchors"].mean(1), extents(outputs["anchors"])[:, 0]
+    logits = outputs["anchor_scores"]
     pictures, rows = (batch["roles"] != UNUSED).nonzero(as_tuple=True)
     quads, wanted = batch["quads"][pictures, rows], batch["roles"][pictures, rows] == WANTED
     shown = torch.minimum(quads.relu(), quads.new_tensor(batch["image"].shape[:1:-1]))
     centres, sides = shown.mean(1), extents(shown).clamp(min=1)
     sigmas = (CENTRE_SIGMA * sides).clamp(min=MIN_CENTRE_SIGMA_PIXELS)
-    squares = sum(((anchors[:, axis] - centres[:, axis, None]) / sigmas[:, axis, None]).square() for axis in (0, 1))
-    squares = squares + ((anchors[:, 2].log() - sides.log().mean(1, keepdim=True)) / SIZE_SIGMA).square()
+    squares = sum(((places[:, axis] - centres[:, axis, None]) / sigmas[:, axis, None]).square() for axis in (0, 1))
+    squares = squares + ((sizes.log() - sides.log().mean(1, keepdim=True)) / SIZE_SIGMA).square()
     affinity = (-squares / 2).clamp(min=-30).softmax(1)
     affinity = affinity / affinity.amax(1, keepdim=True)  # (gates, anchors), and each gate's best anchor has 1
 
@@ -52,13 +52,12 @@ def _anchor_terms(outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         return torch.zeros_like(logits).scatter_reduce(0, index, affinity * chosen[:, None], "amax")
 
     target = strongest(wanted)
-    background = _known_at(anchors[:, :2].expand(len(logits), -1, -1), batch) * (strongest(~wanted) < MIN_AFFINITY)
+    background = _known_at(places.expand(len(logits), -1, -1), batch) * (strongest(~wanted) < MIN_AFFINITY)
     counted = torch.maximum(background, (target >= MIN_AFFINITY).float())
     entropy = F.binary_cross_entropy_with_logits(logits, target, counted, reduction="none")
 
     weights, nearest = (affinity * (affinity >= target[pictures]) * wanted[:, None]).topk(REGRESSED_ANCHORS)
-    guesses = anchor_quads(anchors[nearest], outputs["anchor_offsets"][pictures[:, None], nearest])
-    errors = corner_errors(guesses, quads[:, None])[0]
+    errors = corner_errors(outputs["anchor_quads"][pictures[:, None], nearest], quads[:, None])[0]
     return {
         "anchors": (entropy * (logits.sigmoid() - target).square()).sum(),
         "proposals": (errors * weights / weights.sum(1, keepdim=True).clamp(min=1)).sum(),

@@ -9,23 +9,22 @@ SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], np.float32)
 _SHIFTS = [[(corner + shift) % 4 for corner in range(4)] for shift in range(4)]
 
 
-def constant(values: np.ndarray, beside: Tensor) -> Tensor:
-    """Return values in fp32, on a tensor's device. A buffer would follow the network's weights into fp16."""
-    return torch.tensor(values.tolist(), dtype=torch.float32, device=beside.device)
+def bilinear_weights(points: np.ndarray) -> Tensor:
+    """Return what `points_on` needs for points, (P, 2), in a quad's own coordinates: one matrix for x and y."""
+    return torch.from_numpy(np.kron((1 + points[:, None] * SQUARE).prod(-1).T / 4, np.eye(2))).float()
 
 
-def points_on(quads: Tensor, points: np.ndarray) -> Tensor:
-    """Map points, (P, 2), bilinearly from each quad's own coordinates to pixels: (B, K, 4, 2) to (B, K, P, 2)."""
-    weights = np.kron((1 + points[:, None] * SQUARE).prod(-1).T / 4, np.eye(2))  # for x and y in one product
+def points_on(quads: Tensor, weights: Tensor) -> Tensor:
+    """Map the same points onto each quad: (B, K, 4, 2) to (B, K, P, 2)."""
     with torch.autocast(quads.device.type, enabled=False):  # bf16 would round to whole pixels
-        return (quads.flatten(2) @ constant(weights, quads)).unflatten(2, (len(points), 2))
+        return (quads.flatten(2).to(weights.dtype) @ weights).float().unflatten(2, (-1, 2))
 
 
 def moved(quads: Tensor, offsets: Tensor) -> Tensor:
     """Move each corner by an offset, (B, K, 4, 2), in its quad's own coordinates."""
-    axes = points_on(quads, np.array([[1.0, 0], [0, 1], [0, 0]]))
-    right, down = axes[:, :, :1] - axes[:, :, 2:], axes[:, :, 1:2] - axes[:, :, 2:]
-    return quads + offsets[..., :1] * right + offsets[..., 1:] * down
+    top_left, top_right, bottom_right, bottom_left = (quads / 4).split(1, 2)
+    falling, rising = bottom_right - top_left, top_right - bottom_left
+    return quads + offsets[..., :1] * (falling + rising) + offsets[..., 1:] * (falling - rising)
 
 
 def extents(quads: Tensor) -> Tensor:
@@ -40,7 +39,8 @@ def duplicates(quads: Tensor, max_iou: float) -> Tensor:
     sides = high - low
     common, areas = shared[..., 0] * shared[..., 1], sides[..., 0] * sides[..., 1]
     excess = common * (1 + 1 / max_iou) - areas[:, None] - areas[:, :, None]
-    return (excess * constant(np.tri(quads.shape[1], k=-1), quads)).amax(2) > 0
+    ranks = torch.arange(quads.shape[1], device=quads.device)
+    return (excess * (ranks < ranks[:, None]).float()).amax(2) > 0
 
 
 def corner_errors(quads: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

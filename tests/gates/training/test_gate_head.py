@@ -9,7 +9,7 @@ from gateseg.gates.outputs import SHAPES
 from gateseg.gates.training.gate_losses import gate_loss
 from gateseg.gates.training.gate_targets import IGNORED, UNUSED, WANTED, gate_targets, has_every_gate, level_corners
 from gateseg.gates.training.networks import build_network
-from gateseg.gates.training.quads import SQUARE, corner_errors, duplicates, points_on
+from gateseg.gates.training.quads import SQUARE, bilinear_weights, corner_errors, duplicates, points_on
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.edges import Labels
 from gateseg.geometry.polylines import closed, join
@@ -36,7 +36,7 @@ def roles(labels):
 def test_points_follow_a_quad_and_keep_their_precision_under_autocast():
     quad = torch.tensor([[[[200.3, 10], [250, 12], [240, 90], [190, 70]]]])
     with torch.autocast("cpu", torch.bfloat16):
-        points = points_on(quad, np.vstack([SQUARE, [0, 0]]))[0, 0]
+        points = points_on(quad, bilinear_weights(np.vstack([SQUARE, [0, 0]])))[0, 0]
     np.testing.assert_allclose(points, [*quad[0, 0].numpy(), quad[0, 0].mean(0).numpy()], atol=1e-4)
 
 
@@ -91,7 +91,7 @@ def test_a_line_with_no_corners_leaves_the_gates_unlabelled():
 
 
 def gradients(tmp_path, sample):
-    """Return the loss's slope in each anchor's score, with the anchors, and in each refined gate's confidence."""
+    """Return the loss's slope in each anchor's score, with its x, y and side, and in each refined gate's confidence."""
     batch = default_collate([Examples(stored(tmp_path, [sample]), SIZE, SIZE)[0, None]] * 2)
     batch["image"] = batch["image"].permute(0, 3, 1, 2) / 255
     torch.manual_seed(0)
@@ -99,7 +99,8 @@ def gradients(tmp_path, sample):
     scores, confidence = torch.autograd.grad(
         gate_loss(outputs, batch), [outputs["anchor_scores"], outputs["confidence"]]
     )
-    return scores[0], outputs["anchors"], confidence[0]
+    anchors = outputs["anchors"]
+    return scores[0], torch.cat([anchors.mean(1).round(), anchors[:, 1, :1] - anchors[:, 0, :1]], 1), confidence[0]
 
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (*SIZE, 3), np.uint8)
