@@ -9,11 +9,11 @@ import numpy as np
 
 from gateseg import Camera, Detector
 from gateseg.data.recipe import Recipe
-from gateseg.gates.scenes.halls import random_hall
+from gateseg.gates.scenes.scenery import Scenery, random_scenery
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
 from gateseg.io.images import find_images, load_image
+from gateseg.render.fixtures import RoomTextures
 from gateseg.render.raycast.tracer import render
-from gateseg.render.textures.library import TextureLibrary
 
 FRAMES = 20  # of each flight, from five gate widths away to one
 
@@ -28,12 +28,12 @@ def main() -> None:
     rng, design = Random(1), Recipe.load(args.recipe).gates[0]
     camera = Camera.load("fpv").resized((640, 360))
     detector = Detector(args.model, camera, design.opening)
-    library = TextureLibrary(
+    library = RoomTextures(
         rng, [load_image(path) for path in find_images(args.backgrounds)[:100]] if args.backgrounds else []
     )
     errors, in_view = [], 0
     for _ in range(args.flights):
-        hall = random_hall(rng, library, [design])
+        hall = random_scenery(rng, library, [design], Scenery(), backdrop=False)
         gate, side, lean = hall.scene.gates[0], rng.uniform(-2, 2), rng.gauss(0, 0.3)
         for share in np.linspace(1, 0.2, FRAMES):  # a banked curve into the gate, at 3 gate widths a second
             position = gate.pose.apply(hall.unit * np.array([-5 * share, side * share**2, 0.2 * share]))

@@ -1,22 +1,22 @@
 """Make a build of `general` or `general-large` the bundled detector: `python scripts/bundle_general.py RUN`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
 
 from gateseg.deploy.onnx_export import export_onnx
 from gateseg.deploy.onnx_file import to_file
+from gateseg.deploy.stored_weights import compress
+from gateseg.inference.backends import OnnxBackend
 from gateseg.training.checkpoints import read_checkpoint
 
 BUNDLED = Path(__file__).parents[1] / "gateseg/bundled"
 # A detector for any design meets many look-alikes, so it must be this sure, in logits, that there is a gate at all.
 PRESENCE_MARGIN = 2.0
-MIN_QUANTISED_WEIGHTS = 20_000
 
 
 def bundle_compact(full: dict) -> None:
@@ -31,21 +31,10 @@ def bundle_compact(full: dict) -> None:
 
 
 def bundle_large(exported: Path) -> None:
-    """Write the model with its weights stored as int8. Runtimes fold them back to fp32 as they load it."""
-    model = onnx.load(exported)
-    graph, restoring = model.graph, []
-    for tensor in [tensor for tensor in graph.initializer if np.prod(tensor.dims) >= MIN_QUANTISED_WEIGHTS]:
-        name, weights = tensor.name, numpy_helper.to_array(tensor)
-        scales = np.abs(weights).max(tuple(range(1, weights.ndim)), keepdims=True).clip(1e-12) / 127
-        tensor.CopyFrom(numpy_helper.from_array((weights / scales).round().astype(np.int8), f"{name}/int8"))
-        graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
-        # Not DequantizeLinear, which asks a runtime for int8 arithmetic
-        restoring.append(helper.make_node("Cast", [f"{name}/int8"], [f"{name}/steps"], to=onnx.TensorProto.FLOAT))
-        restoring.append(helper.make_node("Mul", [f"{name}/steps", f"{name}/scales"], [name]))
-    nodes = [*restoring, *graph.node]
-    del graph.node[:]
-    graph.node.extend(nodes)
-    (BUNDLED / "general-large.onnx").write_bytes(to_file(model, model.metadata_props[0].value))
+    """Write the model with its weights stored as int8."""
+    info = OnnxBackend(exported).info
+    metadata = replace(info, provenance=info.provenance | {"weights": "int8"}).to_json()
+    (BUNDLED / "general-large.onnx").write_bytes(to_file(compress(onnx.load(exported)), metadata))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.progress import log
 from gateseg.deploy.frames import frames_for, largest_difference, peak_confidence
 from gateseg.deploy.onnx_file import TOLERANCES, to_file
+from gateseg.deploy.stored_weights import expand
 from gateseg.inference.model_info import INPUT, ModelInfo
 
 _MATMUL_OPS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
@@ -32,7 +33,7 @@ def convert(
 ) -> tuple[bytes, float]:
     """Return a model's fp16 file, once it agrees with the model, and their largest difference."""
     log.info("Converting %s to fp16.", source)
-    frames, model = frames_for(info, data), onnx.load_from_string(source.read_bytes())
+    frames, model = frames_for(info, data), expand(onnx.load_from_string(source.read_bytes()))
     expected = _run(model, frames)
     model = onnx.shape_inference.infer_shapes(model)
     half = _Fp16Converter(model, emulate=False).model

@@ -100,6 +100,12 @@ def _export(
             )
         elif data or tolerance is not None:
             raise InputError(f"{source}: it is copied as it is, so --data and --tolerance check nothing. Omit them.")
+        elif builder and info.provenance.get("weights") == "int8":
+            import onnx
+
+            from gateseg.deploy.stored_weights import expand
+
+            converted = expand(onnx.load(source)).SerializeToString()
         if not in_place:
             with _same_or_new(folder, model, overwrite) as partial:
                 # Beside an engine, the fp32 file is the better one to check it against, and to run on a CPU.

@@ -157,19 +157,23 @@ def _instances(labels: Labels, size: Size) -> Iterator[_Instance]:
         points = clip(join([closed(corners), *own]), size, max(size)) + 0.5
         if len(points) and (extent := np.nanmax(points, 0) - np.nanmin(points, 0)).min() > 0:
             keypoints = np.column_stack([corners + 0.5, 1 + visible])
+            is_quad = not len(labels.shapes) or labels.shapes[number] == "rectangle"
             box = np.append(np.nanmin(points, 0), extent)
-            yield _Instance(box, np.where(known[:, None], keypoints, 0), _opening(corners, own) + 0.5)
+            yield _Instance(box, np.where(known[:, None], keypoints, 0), _opening(corners, own, is_quad) + 0.5)
 
 
 def _owner(line: np.ndarray, corners: np.ndarray) -> int | None:
     """Return the gate whose corners a line runs through. A near gate's edge may also cross a far one's corner."""
-    gaps = np.nan_to_num(np.abs(line[:, None, None] - corners).max(-1).min(0), nan=np.inf)
+    # To its pieces and not its points, since an octagon's corners are in the middle of its sides
+    offsets, pieces = corners - line[:, None, None], np.diff(line, axis=0, append=line[-1:])[:, None, None]
+    along = ((offsets * pieces).sum(-1) / np.maximum((pieces**2).sum(-1), 1e-9)).clip(0, 1)
+    gaps = np.nan_to_num(np.abs(offsets - along[..., None] * pieces).max(-1).min(0), nan=np.inf)
     return int(np.minimum(gaps, ON_CORNER_PIXELS).sum(1).argmin()) if (gaps < ON_CORNER_PIXELS).any() else None
 
 
-def _opening(corners: np.ndarray, lines: list[np.ndarray]) -> np.ndarray:
+def _opening(corners: np.ndarray, lines: list[np.ndarray], may_be_quad: bool) -> np.ndarray:
     """Return the four corners if the edges follow their sides, or else the rim if all of it is seen."""
-    if np.isfinite(corners).all():
+    if may_be_quad and np.isfinite(corners).all():
         quad = corners.astype(np.float32)
         strays = (abs(cv2.pointPolygonTest(quad, point, True)) for line in lines for point in line.tolist())
         if max(strays, default=0) <= MAX_BULGE * np.sqrt(cv2.contourArea(quad)):

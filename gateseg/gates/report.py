@@ -25,11 +25,11 @@ def _curves(history: list[dict[str, float]], real: set[str]) -> str:
     loss, accuracy = figure.subplots(1, 2)
     for name in dict.fromkeys(key for record in history for key in record if key != "step"):
         steps, values = zip(*((record["step"], record[name]) for record in history if name in record), strict=True)
-        source = name.partition("/")[2]
-        label = f"{source} ({'real' if source in real else 'generated'})"
+        measure, _, source = name.partition("/")
+        label = f"{measure.replace('_f1', 's')}, {source} ({'real' if source in real else 'generated'})"
         (accuracy if source else loss).plot(steps, values, marker=".", label=label)
     loss.set(title="Training loss", xlabel="step")
-    accuracy.set(title="Validation edge F1", xlabel="step", ylim=(0, 1))
+    accuracy.set(title="Validation F1", xlabel="step", ylim=(0, 1))
     if accuracy.lines:
         accuracy.legend(loc="lower right")
     for axes in loss, accuracy:

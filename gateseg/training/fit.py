@@ -14,12 +14,14 @@ from lightning import Trainer, seed_everything
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from gateseg.core.config import validate
+from gateseg.core.errors import InputError
 from gateseg.core.files import checksum, keep_inputs, remove
 from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.data.recipe import Training
 from gateseg.data.store import Dataset, Manifest
 from gateseg.training.checkpoints import CheckpointFiles, check_same_run, read_checkpoint, without_folders
+from gateseg.training.encoders import LARGE
 from gateseg.training.loading import DataModule
 from gateseg.training.module import Segmenter
 from gateseg.training.muon import has_fast_bf16
@@ -95,6 +97,8 @@ def fit(settings: FitSettings, deadline: float | None = None, finished_ok: bool 
             seed_everything(settings.seed, workers=True, verbose=False)
             weights = "random" if resuming else train.weights  # the checkpoint brings its own
             assert weights and train.learning_rate
+            if train.network == LARGE and train.weights == "random":
+                raise InputError(f"the network '{LARGE}' freezes its first layers. For random weights, give resnet18.")
             module = Segmenter(
                 train.network, weights, train.size, train.learning_rate, train.teacher, dataset.manifest.task
             )

@@ -92,9 +92,9 @@ class Segmenter(LightningModule):
         if theirs != ours:
             raise InputError(f"{origin}: holds a {theirs} network, not {ours}.")
         # A part that was added since the checkpoint was made keeps its random weights, to be trained.
-        added = {key: value for key, value in self.network.state_dict().items() if key.startswith("decoder.")}
+        decoder = self.network.decoder.state_dict(prefix="decoder.")
         stored = {key.removeprefix("network."): value for key, value in checkpoint["state_dict"].items()}
-        self.network.load_state_dict(added | stored if checkpoint["gateseg"]["format_version"] == 1 else stored)
+        self.network.load_state_dict(decoder | stored)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["hyper_parameters"] = without_folders(self.hparams)

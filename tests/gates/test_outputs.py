@@ -1,17 +1,29 @@
 """The gates that the ONNX file gives."""
 
+import json
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
+import torch
+from small_training import stored
 
 from gateseg import Camera, Detector
 from gateseg.core.images import resize
 from gateseg.data.recipe import Recipe
+from gateseg.data.sample import Sample
+from gateseg.data.store import Dataset
 from gateseg.gates.detected import read_gates
 from gateseg.gates.outputs import SHAPES, gate_difference
+from gateseg.gates.prelabels import prelabel_writer
 from gateseg.gates.scoring.gate_f1 import GateCounts, count_gates
+from gateseg.geometry.edges import project_gates
+from gateseg.geometry.faces import as_faces, to_planes
+from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.outlines import OUTLINES
-from gateseg.geometry.pose import CAMERA_IN_BODY
+from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot
+from gateseg.training.module import Segmenter
 
 CAMERA = Camera("pinhole", 640, 480, 400, 400, 319.5, 239.5)
 MODELS = "general", "general-large"
@@ -91,3 +103,39 @@ def test_opencv_alone_gets_the_same_gates(model, unseen):
             assert np.linalg.norm(quad[:, None] - gate.corners, axis=2).min(1).max() < 0.01
         total += len(ours)
     assert total > 3
+
+
+@pytest.mark.parametrize("shape", SHAPES[1:-1])
+def test_a_shape_keeps_its_outline_through_prelabels_and_export(shape, cli, tmp_path):
+    [gate] = read_gates(outputs(shape), CAMERA.size)
+    folder = tmp_path / "prelabels"
+    with prelabel_writer(folder) as write:
+        frame = SimpleNamespace(name="a", rgb=np.zeros((480, 640, 3), np.uint8))
+        write(frame, SimpleNamespace(fields={"gates": [gate.to_dict()]}))
+    area = cv2.contourArea(gate.outline().astype(np.float32))
+    for number, labels in enumerate([folder, folder / "cvat.xml"]):
+        assert cli("data", "import", folder, "--labels", labels, "--out", tmp_path / str(number)).code == 0
+        edges = Dataset(tmp_path / str(number))[0].labels.edges
+        assert cv2.contourArea(edges[np.isfinite(edges).all(1)]) == pytest.approx(area, rel=0.04)
+    design = Gate(shape=shape, opening=(2, 1.6), border=0.1, depth=0.01)
+    shot = Shot(CAMERA, Pose(np.array([-4.0, 0, 0]), CAMERA_IN_BODY))
+    labels = project_gates([PlacedGate(design, Pose())], to_planes(as_faces([])), shot)
+    dataset = stored(tmp_path / "rendered", [Sample(frame.rgb, labels)])
+    assert cli("data", "export", dataset.folder, "--format", "coco", "--out", tmp_path / "coco").code == 0
+    [found] = json.loads((tmp_path / "coco/annotations.json").read_text())["annotations"]
+    assert found["bbox"][2:] == pytest.approx([200, 160], abs=1)
+    assert cv2.contourArea(np.float32(found["segmentation"]).reshape(-1, 2)) == pytest.approx(area, rel=0.02)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_the_large_model_becomes_an_engine(precision, cli, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    run = cli("export", "general-large", "--target", "rtx3090", "--precision", precision, "--out", tmp_path, "--json")
+    assert run.code == 0 and run.json["precision"] == precision, run.err
+
+
+def test_an_exported_model_teaches_what_it_sees(unseen):
+    image = torch.from_numpy(unseen[0].image[None]).permute(0, 3, 1, 2) / 255
+    teacher = Segmenter("compact", "random", (64, 64), 0.003, "general-large").teacher
+    expected = Detector("general-large")(unseen[0].image).mask
+    np.testing.assert_allclose(teacher.soft_targets(image, (128, 128))[0, 0], expected, atol=1e-4)

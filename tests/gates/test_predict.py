@@ -65,8 +65,8 @@ def test_poses_need_a_camera_and_a_size_that_fit(built, cli, footage, tmp_path):
     assert "aspect ratio" in cli(*command, "fpv").err
 
 
-def test_prelabels_come_back_in_as_the_same_gates(cli, footage, tmp_path):
-    cli("predict", footage / "flight.mp4", "--out", tmp_path, "--prelabels")
+def test_prelabels_come_back_in_as_the_same_gates(built, cli, footage, tmp_path):
+    cli("predict", footage / "flight.mp4", "--out", tmp_path, "--prelabels", "--model", built.model)
     predicted = {
         line["frame"]: [gate["corners"] for gate in line["gates"]]
         for line in lines((tmp_path / "gates.jsonl").read_text())

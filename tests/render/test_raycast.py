@@ -6,15 +6,15 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from gateseg import Camera
-from gateseg.gates.scenes.halls import random_hall
+from gateseg.gates.scenes.scenery import Scenery, random_scenery
 from gateseg.gates.scenes.views import random_camera, random_shot
 from gateseg.geometry.faces import box, face
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
+from gateseg.render.fixtures import RoomTextures
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Scene, material
 from gateseg.render.textures.atlas import Atlas
-from gateseg.render.textures.library import TextureLibrary
 
 FPV = Camera.load("fpv").resized((256, 256))
 AHEAD = Pose(rotation=CAMERA_IN_BODY)
@@ -95,9 +95,9 @@ def test_pixels_without_a_ray_are_black_and_no_other():
 def test_labels_survive_whatever_a_random_hall_holds():
     """With gates white and all else black, every labelled point has a gate beside it."""
     rng = Random(0)
-    library, checked = TextureLibrary(rng), 0
+    library, checked = RoomTextures(rng), 0
     for _ in range(12):
-        hall = random_hall(rng, library, [Gate.load("square"), Gate.load("ring")])
+        hall = random_scenery(rng, library, [Gate.load("square"), Gate.load("ring")], Scenery(), backdrop=False)
         shot = random_shot(rng, hall, random_camera(rng, (128, 128)), (0, 0), (0.02, 0.02))
         plain = Scene(Atlas())
         for gate in hall.scene.gates:

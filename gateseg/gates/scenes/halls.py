@@ -40,13 +40,6 @@ class Hall:
         return float(self.high[2])
 
 
-def random_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -> Hall:
-    """Build a hall around a run of gates of these designs."""
-    hall, main = open_hall(rng, library, designs)
-    add_distractors(rng, library, hall, main, add_walls(rng, library, hall, main))
-    return hall
-
-
 def open_hall(rng: Random, library: TextureLibrary, designs: Sequence[Gate]) -> tuple[Hall, Gate]:
     """Return a run of gates and its lights with nothing around them, and the design that most of the gates have."""
     main = rng.choice(designs)

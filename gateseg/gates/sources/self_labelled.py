@@ -71,8 +71,12 @@ def pseudo_labels(detection: Detection) -> tuple[Labels, np.ndarray] | None:
         return None
     uncertain = [gate.corners for gate in detection.gates if not any(gate is other for other in confident)]
     # The mask's own ridge line, where there is one, follows a lens's curves better than straight sides do.
-    labels = labels_from_corners([gate.corners for gate in confident], size)
-    edges = join(closed(_on_ridge(gate, detection)) for gate in confident)
+    outlines = [_on_ridge(gate, detection) for gate in confident]
+    corners = [
+        outline[np.linalg.norm(outline[:, None] - gate.corners, axis=2).argmin(0)]
+        for gate, outline in zip(confident, outlines, strict=True)
+    ]
+    labels, edges = labels_from_corners(corners, size), join(map(closed, outlines))
     labels = replace(labels, edges=edges, shapes=np.array([gate.shape for gate in confident], object))
     supervised, left_out = (
         rasterise(edges, size, BAND_WIDTH * size[0]) > 0
