@@ -1,5 +1,7 @@
 """Gates given as four corners in a picture."""
 
+import math
+
 import numpy as np
 
 from gateseg.core.images import Size
@@ -12,11 +14,13 @@ BORDER = 3.0  # pixels from the frame's limit, within which a point counts as cl
 
 def corner_order(corners: np.ndarray) -> np.ndarray:
     """Return the indices that put four corners in the labels' order. If one is unknown (NaN), none moves."""
-    if np.isnan(corners).any():
+    xs, ys = corners.T.tolist()  # NumPy is ten times slower on so few numbers
+    x, y = sum(xs) / 4, sum(ys) / 4
+    if math.isnan(x + y):
         return np.arange(4)
-    offsets = corners - corners.mean(0)
-    ring = np.argsort(np.arctan2(offsets[:, 1], offsets[:, 0]))
-    return np.roll(ring, -np.argmin(corners[ring, 1] + np.roll(corners[ring, 1], -1)))
+    ring = sorted(range(4), key=lambda corner: math.atan2(ys[corner] - y, xs[corner] - x))
+    top = min(range(4), key=lambda side: ys[ring[side]] + ys[ring[(side + 1) % 4]])
+    return np.array(ring[top:] + ring[:top])
 
 
 def sort_corners(corners: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from gateseg.core.progress import log
 from gateseg.data.recipe import Training
 from gateseg.data.store import Dataset, Manifest
 from gateseg.training.checkpoints import CheckpointFiles, check_same_run, read_checkpoint, without_folders
+from gateseg.training.cpu.allocator import keep_freed_memory
 from gateseg.training.encoders import LARGE
 from gateseg.training.loading import DataModule
 from gateseg.training.module import Segmenter
@@ -108,6 +109,7 @@ def fit(settings: FitSettings, deadline: float | None = None, finished_ok: bool 
                 clear_run(folder)
             if deadline is not None:
                 schedule.seconds = max(deadline - time.monotonic(), SHORTEST_SECONDS)
+            keep_freed_memory()
             schedule.run(trainer, module, data, resuming)
     return checkpoint
 

@@ -16,6 +16,7 @@ from gateseg.core.images import to_bytes
 from gateseg.io.drawing import contact_sheet, paint
 from gateseg.tasks import DEFAULT_TASK, get_task
 from gateseg.training.checkpoints import FORMAT_VERSION, read_checkpoint, without_folders
+from gateseg.training.cpu.winograd import use_winograd
 from gateseg.training.networks import Outputs
 from gateseg.training.objective import Batch, Scores, objective_of
 from gateseg.training.optim import make_optimizer
@@ -60,7 +61,7 @@ class Segmenter(LightningModule):
         self.network = self.objective.network(network, self.size, "random" if own else weights)
         if own:
             self._load_weights(read_checkpoint(Path(weights)), weights)
-        self.network.to(memory_format=torch.channels_last)
+        use_winograd(self.network.to(memory_format=torch.channels_last))
         self.teacher = self._load_teacher(teacher) if teacher else None
         if self.teacher and self.teacher.task != task:
             raise InputError(f"{teacher}: a model of another task cannot teach this one. Give a {noun} model.")

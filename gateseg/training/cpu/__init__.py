@@ -1,0 +1,1 @@
+"""What speeds up training on a CPU."""
