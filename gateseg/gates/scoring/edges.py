@@ -57,19 +57,24 @@ def labelled_lines(edges: np.ndarray, size: Size) -> np.ndarray:
     return np.array(canvas)
 
 
-def predicted_lines(mask: np.ndarray, size: Size) -> np.ndarray:
-    """Return a mask of 0 to 1, over the whole frame, as lines one pixel wide at the frame's size."""
+def _predicted_pixels(mask: np.ndarray, size: Size) -> np.ndarray:
+    """Return the rows and columns, (N, 2), of a mask of 0 to 1 as lines one pixel wide at the frame's size."""
     fine = max(mask.shape[1], size[0]), max(mask.shape[0], size[1])  # thinning comes before any shrinking
-    cut = np.array(Image.fromarray(to_bytes(mask)).resize(fine, Image.Resampling.BILINEAR)) >= 128
-    left, top, width, height = cv2.boundingRect(cut.view(np.uint8))
-    lines = np.zeros(size[::-1], np.uint8)
-    if width:
-        y, x = _pixels(skeletonize(cut[top : top + height, left : left + width])).T
-        lines[((y + top + 0.5) * size[1] / fine[1]).astype(int), ((x + left + 0.5) * size[0] / fine[0]).astype(int)] = 1
-        drawn = np.flatnonzero(lines.view(bool))
-        pieces = cv2.connectedComponents(lines)[1].flat[drawn].astype(int)
-        lines.flat[drawn] = np.bincount(pieces)[pieces] >= MIN_COMPONENT_PIXELS
-    return lines.view(bool)
+    cut = np.asarray(Image.fromarray(to_bytes(mask)).resize(fine, Image.Resampling.BILINEAR)) >= 128
+    # Thinning costs by area, so of each run of empty rows or columns only one is kept. That changes no pixel.
+    rows, columns = (np.flatnonzero(np.convolve(cut.any(axis), [1, 1])[:-1]) for axis in (1, 0))
+    if not len(rows):
+        return np.empty((0, 2), int)
+    lines = skeletonize(cut[rows].take(columns, 1))
+    if fine != size:
+        y, x = _pixels(lines).T
+        y, x = (rows[y] + 0.5) * size[1] / fine[1], (columns[x] + 0.5) * size[0] / fine[0]
+        lines = np.zeros(size[::-1], bool)
+        lines[y.astype(int), x.astype(int)] = True
+        rows, columns = np.arange(size[1]), np.arange(size[0])
+    y, x = _pixels(lines).T
+    pieces = cv2.connectedComponents(lines.view(np.uint8))[1][y, x].astype(int)
+    return np.column_stack([rows[y], columns[x]])[np.bincount(pieces)[pieces] >= MIN_COMPONENT_PIXELS]
 
 
 def _pixels(lines: np.ndarray) -> np.ndarray:
@@ -81,11 +86,15 @@ def count_edges(
     mask: np.ndarray, truth: np.ndarray, tolerance: float = TOLERANCE, valid: np.ndarray | None = None
 ) -> EdgeCounts:
     """Score a mask against `labelled_lines`, on the valid pixels."""
-    lines = predicted_lines(mask, size_of(truth)), truth
-    predicted, labelled = (_pixels(line if valid is None else line & valid) for line in lines)
+    predicted, labelled = _predicted_pixels(mask, size_of(truth)), _pixels(truth)
+    if valid is not None:
+        predicted, labelled = (pixels[valid[tuple(pixels.T)]] for pixels in (predicted, labelled))
 
     def near(points: np.ndarray, others: np.ndarray) -> int:
-        return int((KDTree(others).query(points)[0] <= tolerance).sum()) if len(points) and len(others) else 0
+        if not len(points) or not len(others):
+            return 0
+        tree = KDTree(others, leafsize=32, balanced_tree=False, compact_nodes=False)  # quick to build, for one query
+        return int((tree.query(points, distance_upper_bound=tolerance + 1)[0] <= tolerance).sum())
 
     right = near(predicted, labelled)
     clean = len(predicted) - right < CLEAN_SHARE * max(truth.shape)

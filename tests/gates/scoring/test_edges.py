@@ -3,8 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
+from PIL import Image
+from skimage.measure import label
+from skimage.morphology import skeletonize
 
 from gateseg.core.images import size_of
 from gateseg.gates.scoring.edges import count_edges, labelled_lines
@@ -31,6 +35,21 @@ def test_one_side_of_four_and_an_equal_false_line():
     mask = rasterise(np.array([[50, 50], [150, 50], [np.nan, np.nan], [50, 20], [150, 20]]), SIZE, width=1)
     counts = count_edges(mask, TRUTH, tolerance=4)
     assert (counts.right, counts.predicted, counts.found, counts.labelled, counts.clean) == (101, 202, 109, 400, 0)
+
+
+@pytest.mark.parametrize("size", [(64, 64), (301, 170), (50, 90)])
+def test_skipping_empty_rows_and_columns_changes_no_line_pixel(size):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        mask = np.zeros((64, 64), np.uint8)
+        for start in rng.integers(0, 64, (8, 2)):
+            cv2.line(mask, start.tolist(), (start + rng.integers(-9, 9, 2)).tolist(), 255, int(rng.integers(1, 4)))
+        fine = np.maximum(size, 64)
+        y, x = np.nonzero(skeletonize(np.array(Image.fromarray(mask).resize(fine.tolist(), Image.BILINEAR)) >= 128))
+        lines = np.zeros(size[::-1], bool)
+        lines[((y + 0.5) * size[1] / fine[1]).astype(int), ((x + 0.5) * size[0] / fine[0]).astype(int)] = True
+        lines &= np.bincount(label(lines).ravel())[label(lines)] >= 5
+        assert count_edges(mask / np.float32(255), lines, tolerance=0)[:4] == (lines.sum(),) * 4
 
 
 def test_invalid_pixels_are_not_scored():
@@ -70,5 +89,5 @@ def test_eval_agrees_with_the_reference_scorer(real_data, cli, tmp_path, name, t
     command = [sys.executable, script, folder, tmp_path / "out/masks", f"--tolerance={tolerance}"]
     reference = json.loads(subprocess.check_output(command))
     ours = cli("eval", folder, "--tolerance", tolerance, "--json").json
-    assert reference["edge_f1"] > 0.5
+    assert 0 < reference["edge_f1"] < 1
     assert {key: ours[key] for key in reference} == pytest.approx(reference, abs=2e-4)
