@@ -1,9 +1,8 @@
 """The frames that a detector is scored on: datasets, and footage with or without labels."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,14 @@ from gateseg.core.images import size_of
 from gateseg.core.progress import log
 from gateseg.data.sample import Sample
 from gateseg.data.store import MANIFEST, Dataset, spread
+from gateseg.gates.scoring.sampling import sample_frames
 from gateseg.gates.sources.footage import Footage
 from gateseg.gates.sources.recordings import read_frames
 from gateseg.geometry.edges import Labels
-from gateseg.io.images import warn_skipped
+from gateseg.io.images import decode_image, warn_skipped
 from gateseg.io.labels.annotation import Annotation
 from gateseg.io.labels.finding import corner_table
 from gateseg.io.video.files import Frames
-
-UNLABELLED_SHOWN = 16
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,30 @@ class FrameSet:
     samples: Callable[[], Iterator[Sample]]
     skipped: Callable[[], list[str]] = list
     """Gives a message for each frame that could not be read, once `samples` is exhausted."""
+    times: dict[str, float] = field(default_factory=dict)
+    """Seconds into an unlabelled video, by the frame's name."""
 
 
 def open_sets(
-    path: Path, trained_on: str | None = None, most: int | None = None, rest_negative: bool = False, **labelling: Any
+    path: Path,
+    trained_on: str | None = None,
+    most: int | None = None,
+    unlabelled: int = 0,
+    rest_negative: bool = False,
+    **labelling: Any,
 ) -> list[FrameSet]:
     """Open a dataset (a set for each source), or frames, which are labelled just as an import would label them.
 
     Of the dataset whose digest is `trained_on`, only the validation samples are taken, and `most` of each source.
+    Of other frames that have no labels, `unlabelled` are taken at most, evenly spaced.
     `rest_negative` and `labelling` are settings of `Footage`.
     """
     has_labels = any(labelling.values()) or corner_table(path)
     if not (path / MANIFEST).exists() or (has_labels and not any(path.glob("*.arrow"))):
         if not path.exists() or not (has_labels or rest_negative):
-            return [_unlabelled(path)]
-        return [_labelled(validate(Footage, {"path": path, "rest_negative": rest_negative, **labelling}, path))]
+            return [_unlabelled(path, unlabelled)]
+        footage = validate(Footage, {"path": path, "rest_negative": rest_negative, **labelling}, path)
+        return [_labelled(footage, unlabelled)]
     if any(labelling.values()):
         raise InputError(f"{path}: a dataset holds its own labels. Leave out --labels, --masks and --category.")
     dataset = Dataset(path)
@@ -71,16 +78,19 @@ def open_sets(
     return sets
 
 
-def _unlabelled(path: Path) -> FrameSet:
+def _unlabelled(path: Path, most: int) -> FrameSet:
     frames = Frames(path)
-    step = max(1, frames.count // UNLABELLED_SHOWN)
     # Read now: decoding a long video takes time that a build's budget must include.
-    chosen = islice(frames, step // 2, step * UNLABELLED_SHOWN, step)
-    shown = [Sample(frame.rgb, None, name=frame.name) for frame in chosen]
-    return FrameSet(path.name, True, len(shown), shown.__iter__)
+    chosen = sample_frames(frames, most) if most else []
+
+    def samples() -> Iterator[Sample]:
+        return (Sample(decode_image(frame.jpeg), None, name=frame.name) for frame in chosen)
+
+    times = {frame.name: frame.time for frame in chosen if frame.time is not None}
+    return FrameSet(path.resolve().name, True, len(chosen), samples, frames.skipped.copy, times)
 
 
-def _labelled(footage: Footage) -> FrameSet:
+def _labelled(footage: Footage, most_unlabelled: int) -> FrameSet:
     inventory = footage.inventory
     scored = [ref.labelled or number in inventory.boxed for number, ref in enumerate(inventory.refs)]
     unlabelled = np.flatnonzero(np.logical_not(scored))
@@ -90,7 +100,7 @@ def _labelled(footage: Footage) -> FrameSet:
             footage.path,
             len(unlabelled),
         )
-    shown = set(spread(unlabelled, UNLABELLED_SHOWN))
+    shown = set(spread(unlabelled, most_unlabelled))
     refs = [ref for number, ref in enumerate(inventory.refs) if scored[number] or number in shown]
     boxed = {
         (ref.entry.sequence, ref.entry.name): inventory.boxed[n]

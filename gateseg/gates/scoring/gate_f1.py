@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ MAX_CENTRE_OFFSET, MIN_SPAN, MAX_SPAN = 0.25, 0.4, 1.1
 # Labellers often skip a gate that is small, oblique or cut by the border, so those are optional.
 MIN_SIDE, MAX_ASPECT, BORDER = 0.05, 3, 0.01  # sides and border as shares of the frame's longer side
 OPTIONAL_IOU = 0.25  # a detection that overlaps an optional label this much is not false
+SIZE_BINS = (MIN_SIDE, 0.1, 0.2, 0.4, 1.0)  # of a label's shorter side, as a share of the frame's longer side
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class GateCounts:
     false: int = 0
     corner_errors: tuple[float, ...] = ()
     """For each opening that was found: its corners' mean error, as a share of its side."""
+    found_sizes: tuple[float, ...] = ()
+    missed_sizes: tuple[float, ...] = ()
+    """For each required gate: its label's shorter side, as a share of the frame's longer side."""
 
     def plus(self, other: "GateCounts") -> "GateCounts":
         """Pool two counts."""
@@ -45,6 +50,9 @@ class GateCounts:
         def share(part: float, whole: int) -> float | None:
             return round(part / whole, 4) if whole else None
 
+        found, missed = (
+            np.histogram(sizes, [0, *SIZE_BINS[1:]])[0].tolist() for sizes in (self.found_sizes, self.missed_sizes)
+        )
         return {
             "gate_f1": share(2 * self.found, 2 * self.found + self.errors),
             "gate_precision": share(self.found, self.found + self.false),
@@ -52,7 +60,22 @@ class GateCounts:
             "required_gates": self.required,
             "false_per_frame": share(self.false, self.images),
             "corner_error": round(float(np.median(self.corner_errors)), 4) if self.corner_errors else None,
+            "by_size": [
+                {"from": low, "to": high, "gates": hits + misses, "found": hits}
+                for (low, high), hits, misses in zip(pairwise(SIZE_BINS), found, missed, strict=True)
+            ],
         }
+
+
+class GateMatch(NamedTuple):
+    """What became of one frame's gates. Detections and labels that are not listed count neither way."""
+
+    counts: GateCounts
+    right: list[int]
+    false: list[int]
+    """Indices of detections, as `right` is."""
+    missed: list[int]
+    """Indices of labels."""
 
 
 def box_corners(boxes: np.ndarray) -> np.ndarray:
@@ -60,14 +83,14 @@ def box_corners(boxes: np.ndarray) -> np.ndarray:
     return boxes.reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
 
 
-def count_gates(
+def match_gates(
     detected: Sequence[np.ndarray],
     labelled: np.ndarray,
     size: Size,
     boxes: bool,
     valid: np.ndarray | None = None,
     wanted: np.ndarray | bool = True,
-) -> GateCounts:
+) -> GateMatch:
     """Match one frame's detections, each (4, 2), one to one with its labels, (G, 4, 2), which may be `boxes`.
 
     A label that has an unknown corner, or is not `wanted`, is optional.
@@ -77,7 +100,7 @@ def count_gates(
     sides = np.ptp(labelled, axis=1)
     clear = ((labelled > BORDER * longest) & (labelled < last_pixel - BORDER * longest)).all((1, 2))
     is_required = wanted & clear & (sides.min(1) >= MIN_SIDE * longest) & (sides.max(1) <= MAX_ASPECT * sides.min(1))
-    required = labelled[is_required]
+    numbers, required = np.flatnonzero(is_required).tolist(), labelled[is_required]
     optional = [label[np.isfinite(label).all(1)] for label in labelled[~is_required]]
 
     gains = np.zeros((len(detected), len(required)))
@@ -86,16 +109,23 @@ def count_gates(
         if _fits_box(detected[row], required[column]) if boxes else overlap >= MIN_IOU:
             gains[row, column] = 1 + overlap  # the most matches first, and then the closest
     assigned = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
-    matches = {row: required[column] for row, column in assigned if gains[row, column]}
+    matches = {int(row): numbers[column] for row, column in assigned if gains[row, column]}
 
     def is_false(corners: np.ndarray) -> bool:
         shown = corners.clip(0, last_pixel)
         large = np.ptp(shown, axis=0).min() >= MIN_SIDE * longest * (2 if boxes else 1)  # boxes are labelled coarsely
         return large and in_valid_region(corners, valid) and all(iou(shown, label) < OPTIONAL_IOU for label in optional)
 
-    false = sum(bool(is_false(corners)) for row, corners in enumerate(detected) if row not in matches)
-    errors = () if boxes else tuple(_corner_error(detected[row], label) for row, label in matches.items())
-    return GateCounts(1, len(required), len(matches), false, errors)
+    false = [row for row, corners in enumerate(detected) if row not in matches and is_false(corners)]
+    missed = [number for number in numbers if number not in matches.values()]
+    errors = () if boxes else tuple(_corner_error(detected[row], labelled[number]) for row, number in matches.items())
+    sizes = (tuple(float(sides[number].min()) / longest for number in group) for group in (matches.values(), missed))
+    return GateMatch(GateCounts(1, len(required), len(matches), len(false), errors, *sizes), [*matches], false, missed)
+
+
+def count_gates(*args: Any, **kwargs: Any) -> GateCounts:
+    """Return the counts of `match_gates`, which takes the same arguments."""
+    return match_gates(*args, **kwargs).counts
 
 
 def _fits_box(corners: np.ndarray, box: np.ndarray) -> bool:

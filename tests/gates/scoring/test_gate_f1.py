@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from gateseg.gates.scoring.gate_f1 import box_corners, count_gates
+from gateseg.gates.scoring.gate_f1 import box_corners, count_gates, match_gates
 from gateseg.io.images import save_image
 
 SIZE = 400, 300
@@ -45,6 +45,14 @@ def test_counts_pool_into_the_figures():
     figures = found.plus(count_gates([GATE + 100], np.array([GATE, GATE - 85]), SIZE, False)).figures()
     assert (figures["gate_f1"], figures["gate_precision"], figures["gate_recall"]) == (0.4, 0.5, 0.3333)
     assert (figures["false_per_frame"], figures["corner_error"]) == (0.5, 0.05)
+
+
+def test_a_match_names_each_gate_and_counts_them_by_size():
+    cut, far, huge = square(1, 100, 80), square(300, 20, 20), square(190, 100, 170)
+    match = match_gates([square(20, 20, 40), cut, huge, GATE], np.array([cut, far, GATE, huge]), SIZE, False)
+    assert (match.right, match.false, match.missed) == ([2, 3], [0], [1])
+    rows = [tuple(row.values()) for row in match.counts.figures()["by_size"]]
+    assert rows == [(0.05, 0.1, 1, 0), (0.1, 0.2, 0, 0), (0.2, 0.4, 1, 1), (0.4, 1, 1, 1)]
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""The report of a build: its verdict, its next steps and its page."""
