@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import to_bytes
+from gateseg.core.images import Image, to_bytes
 from gateseg.gates.detector import Detector
 from gateseg.gates.prelabels import prelabel_writer
 from gateseg.inference.model import LoadedModel
@@ -40,13 +40,13 @@ class GatePredictor(Predictor):
         if prelabels:
             self.extras["prelabels"] = prelabel_writer
 
-    def __call__(self, rgb: np.ndarray) -> Prediction:
+    def __call__(self, rgb: Image) -> Prediction:
         found = self.detector(rgb)
         self.totals["gates"] += len(found.gates)
         return Prediction(
             {"gates": [gate.to_dict() for gate in found.gates]},
             lambda: {MASKS: to_bytes(found.mask)},
-            lambda: draw_gates(paint(rgb, found.mask), found.gates),
+            lambda: draw_gates(paint(np.asarray(rgb), found.mask), found.gates),
         )
 
 

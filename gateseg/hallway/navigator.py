@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import resize, size_of
+from gateseg.core.images import Image, resize, size_of
 from gateseg.flight.commands import Velocity
 from gateseg.geometry.camera import Camera
 from gateseg.hallway.maps import GRID, MAPS, STEP_METRES, bin_directions
@@ -77,7 +77,7 @@ class Navigator:
         self._steering.reset()
         self._last_speed = self.speed
 
-    def step(self, rgb: np.ndarray, goal: ArrayLike | None = None) -> Velocity:
+    def step(self, rgb: Image, goal: ArrayLike | None = None) -> Velocity:
         """Steer by an RGB uint8 frame, (H, W, 3). Output that is not finite raises `FloatingPointError`.
 
         It takes the safe direction nearest to `goal`, which is (forward, left, up) from where the drone faces now.
@@ -85,7 +85,7 @@ class Navigator:
         """
         return self.act(self.see(rgb), goal)
 
-    def see(self, rgb: np.ndarray) -> np.ndarray:
+    def see(self, rgb: Image) -> np.ndarray:
         """Return the model's maps of a frame, as `gateseg.hallway.maps` describes them."""
         return self.look(self.shrink(rgb))
 
@@ -93,7 +93,7 @@ class Navigator:
         """Return the parts of `step`, each of which takes the last one's result."""
         return {"resize": self.shrink, "network": self.look, "steering": self.act}
 
-    def shrink(self, rgb: np.ndarray) -> np.ndarray:
+    def shrink(self, rgb: Image) -> np.ndarray:
         """Check a frame and bring it to the model's camera and size: the first stage of `see`."""
         check_array(rgb)
         if self.camera:

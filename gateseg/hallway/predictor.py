@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import Size, rescale_points, resize, size_of, to_bytes
+from gateseg.core.images import Image, Size, rescale_points, resize, size_of, to_bytes
 from gateseg.geometry.camera import Camera
 from gateseg.hallway.maps import GRID, RANGE, VALUE, bin_directions, to_metres
 from gateseg.hallway.navigator import Navigator
@@ -33,7 +33,7 @@ class HallwayPredictor(Predictor):
         self.directions = bin_directions(camera or self.navigator.view)
         self.has_ray = np.isfinite(self.directions).all(-1)
 
-    def __call__(self, rgb: np.ndarray) -> Prediction:
+    def __call__(self, rgb: Image) -> Prediction:
         size = size_of(rgb)
         if self.camera:
             self.camera.check_frame(size)
@@ -58,7 +58,7 @@ class HallwayPredictor(Predictor):
                 MASKS: to_bytes(maps[VALUE]),
                 RANGES: _millimetres(maps[RANGE], (GRID, GRID) if self.video else size),
             },
-            lambda: draw_rings(_tinted(rgb, maps[VALUE]), [pixel], max(3, max(size) // GRID), BIN_COLOUR),
+            lambda: draw_rings(_tinted(np.asarray(rgb), maps[VALUE]), [pixel], max(3, max(size) // GRID), BIN_COLOUR),
         )
 
 

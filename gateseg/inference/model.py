@@ -7,6 +7,7 @@ import numpy as np
 
 from gateseg.core.bundled import locate
 from gateseg.core.errors import InputError
+from gateseg.core.images import Image, LazyImage
 from gateseg.inference.backends import open_backend
 from gateseg.inference.tensorrt_backend import TensorRtBackend
 from gateseg.tasks import Task, all_tasks, get_task
@@ -59,8 +60,10 @@ def model_for(task: Task, model: LoadedModel | str | Path | None, threads: int |
     return model
 
 
-def check_array(rgb: np.ndarray) -> None:
+def check_array(rgb: Image) -> None:
     """Refuse anything but a frame."""
+    if isinstance(rgb, LazyImage):
+        return
     if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or not rgb.size:
         got = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
         raise InputError(f"a frame must be an RGB uint8 array of shape (height, width, 3), not {got}.")

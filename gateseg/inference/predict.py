@@ -12,7 +12,7 @@ import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic, keep_inputs
-from gateseg.core.images import size_of
+from gateseg.core.images import Image, size_of
 from gateseg.core.outputs import output_folder
 from gateseg.core.progress import track
 from gateseg.inference.model import LoadedModel
@@ -56,7 +56,7 @@ class Predictor(ABC):
         """More results that were asked for: each one's name, and what opens its writer."""
 
     @abstractmethod
-    def __call__(self, rgb: np.ndarray) -> Prediction:
+    def __call__(self, rgb: Image) -> Prediction:
         """Predict in an RGB uint8 frame."""
 
 
@@ -83,7 +83,7 @@ def predict(
         writers = [_line_writer(stream)] if stream else []
         for frame in track(frames, "frames", frames.count or None):
             try:
-                prediction = predictor(frame.rgb)
+                prediction = predictor(frame.image)
             except InputError as error:
                 raise InputError(f"{frames.source}: {frame.name}: {error}") from None
             if folder and not count:  # only now that there is something to replace them with
@@ -97,7 +97,7 @@ def predict(
 
 def _line_writer(file: TextIO) -> Writer:
     def write(frame: Frame, prediction: Prediction) -> None:
-        line = {"frame": frame.name, "time": frame.time, "size": size_of(frame.rgb)} | prediction.fields
+        line = {"frame": frame.name, "time": frame.time, "size": size_of(frame.image)} | prediction.fields
         print(json.dumps(line), file=file, flush=True)
 
     return write

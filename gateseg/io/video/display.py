@@ -1,13 +1,13 @@
 """A decoded video frame as a player shows it: deinterlaced, with square pixels, and upright."""
 
 from fractions import Fraction
-from typing import cast
 
 import av
 import cv2
 import numpy as np
 
-from gateseg.core.images import same_shape
+from gateseg.core.images import Image, Size, same_shape
+from gateseg.io.video.planes import LUMA_WEIGHTS, PLANAR_FORMATS, Planes, planes_of
 
 ANALOGUE_HEIGHTS = 480, 486, 576  # NTSC and PAL, whose recorders and capture devices seldom flag interlacing
 COMB_LEVELS, COMB_ROWS = 10, 8  # combing is rows that alternate by this much, for this many in a run
@@ -22,11 +22,26 @@ def displayed(picture: av.VideoFrame, pixel_aspect: Fraction | None = None) -> n
     rgb: np.ndarray | None = None if picture.interlaced_frame else picture.to_ndarray(format="rgb24")
     if rgb is None or (picture.height in ANALOGUE_HEIGHTS and is_combed(rgb)):
         rgb = _top_field(picture)
-    if pixel_aspect and 1 / MAX_PIXEL_ASPECT <= pixel_aspect <= MAX_PIXEL_ASPECT:
-        size = max(1, round(picture.width * pixel_aspect)), picture.height
-        if not same_shape(size, (picture.width, picture.height)):
-            rgb = cv2.resize(rgb, size)
+    if size := _stretched_size(picture, pixel_aspect):
+        rgb = cv2.resize(rgb, size)
     return np.ascontiguousarray(np.rot90(rgb, turns))
+
+
+def displayed_lazily(picture: av.VideoFrame, pixel_aspect: Fraction | None = None) -> Image:
+    """Return what `displayed` does. A frame that needs nothing but its colours converted stays in its planes."""
+    progressive = not picture.interlaced_frame and picture.height not in ANALOGUE_HEIGHTS
+    as_stored = progressive and not picture.rotation and not _stretched_size(picture, pixel_aspect)
+    if as_stored and picture.format.name in PLANAR_FORMATS and picture.colorspace in LUMA_WEIGHTS:
+        return Planes(picture)
+    return displayed(picture, pixel_aspect)
+
+
+def _stretched_size(picture: av.VideoFrame, pixel_aspect: Fraction | None) -> Size | None:
+    """Return the size with square pixels, if that is another shape."""
+    if not pixel_aspect or not 1 / MAX_PIXEL_ASPECT <= pixel_aspect <= MAX_PIXEL_ASPECT:
+        return None
+    size = max(1, round(picture.width * pixel_aspect)), picture.height
+    return None if same_shape(size, (picture.width, picture.height)) else size
 
 
 def _top_field(picture: av.VideoFrame) -> np.ndarray:
@@ -35,9 +50,7 @@ def _top_field(picture: av.VideoFrame) -> np.ndarray:
         return rgb
     # In 4:2:0, conversion would first spread each field's colour over the other's rows.
     picture.make_writable()  # the decoder may still predict from it
-    luma, *chroma = (
-        np.frombuffer(cast(bytes, p), np.uint8).reshape(p.height, -1)[:, : p.width] for p in picture.planes
-    )
+    luma, *chroma = planes_of(picture)
     _restore_top_chroma(luma[:-1:2, ::2], luma[1::2, ::2], chroma)
     for plane in luma, *chroma:
         _keep_top_field(plane)

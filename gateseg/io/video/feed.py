@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from gateseg.core.images import Image, resize
+
 OPEN_SECONDS, READ_SECONDS = 3.0, 1.0  # the longest that a source may block
 # A frame is frozen if under this share of its pixels change by more than these grey levels.
 # A pan of one pixel in 1280 changes about a tenth of them, in a typical hall.
@@ -32,8 +34,8 @@ class FreezeDetector:
     def __init__(self) -> None:
         self._last: np.ndarray | None = None
 
-    def __call__(self, rgb: np.ndarray) -> bool:
-        small = cv2.cvtColor(cv2.resize(cv2.resize(rgb, (160, 96)), (80, 48)), cv2.COLOR_RGB2GRAY)
+    def __call__(self, rgb: Image) -> bool:
+        small = cv2.cvtColor(cv2.resize(resize(rgb, (160, 96), cv2.resize), (80, 48)), cv2.COLOR_RGB2GRAY)
         if self._last is not None and (cv2.absdiff(small, self._last) > _STILL_LEVELS).mean() < _STILL_SHARE:
             return True
         self._last = small

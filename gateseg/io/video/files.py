@@ -12,7 +12,7 @@ import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic, require_file
-from gateseg.core.images import MAX_PIXELS
+from gateseg.core.images import MAX_PIXELS, Image
 from gateseg.io.images import (
     IMAGE_SUFFIXES,
     UNREAD_SUFFIXES,
@@ -22,7 +22,7 @@ from gateseg.io.images import (
     unread_kind,
     warn_skipped,
 )
-from gateseg.io.video.display import displayed
+from gateseg.io.video.display import displayed_lazily
 from gateseg.io.video.timeline import Timeline, frame_rate
 
 BAG_SUFFIXES = frozenset({".bag", ".mcap", ".db3"})
@@ -34,9 +34,14 @@ class Frame(NamedTuple):
 
     name: str
     """Unique in its source, and safe as a relative path."""
-    rgb: np.ndarray
+    image: Image
     time: float | None = None
     """Seconds into the video."""
+
+    @property
+    def rgb(self) -> np.ndarray:
+        """The whole picture as an array."""
+        return np.asarray(self.image)
 
 
 def frame_names(paths: list[Path], root: Path) -> list[str]:
@@ -125,7 +130,7 @@ class Frames:
             stream = container.streams.video[0]
             stream.thread_type, aspect = "AUTO", stream.sample_aspect_ratio
             for number, time, picture in Timeline(container).pictures(self.skipped):
-                yield Frame(numbered(self.source, number), displayed(picture, aspect), time)
+                yield Frame(numbered(self.source, number), displayed_lazily(picture, aspect), time)
 
 
 @contextmanager

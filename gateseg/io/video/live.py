@@ -12,11 +12,11 @@ from threading import Event
 from urllib.parse import parse_qsl
 
 import av
-import numpy as np
 
 from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
-from gateseg.io.video.display import displayed
+from gateseg.core.images import Image
+from gateseg.io.video.display import displayed_lazily
 from gateseg.io.video.feed import OPEN_SECONDS, READ_SECONDS, Feed, LiveSource
 from gateseg.io.video.files import Frame, Frames, numbered
 from gateseg.io.video.timeline import frame_rate
@@ -65,7 +65,7 @@ class LiveVideo:
         if loopback := re.search(pattern, text):
             self.options["localaddr"] = loopback[1]
 
-    def __call__(self, stop: Event) -> Iterator[tuple[np.ndarray, float]]:
+    def __call__(self, stop: Event) -> Iterator[tuple[Image, float]]:
         while not stop.is_set():
             try:
                 with av.open(self.url, "r", self.format, self.options, timeout=(OPEN_SECONDS, READ_SECONDS)) as opened:
@@ -77,14 +77,14 @@ class LiveVideo:
             stop.wait(RETRY_SECONDS)
 
 
-def _displayed(stream: av.VideoStream, picture: av.VideoFrame) -> np.ndarray:
+def _displayed(stream: av.VideoStream, picture: av.VideoFrame) -> Image:
     """After a short probe, only the decoder may know the pixels' shape."""
-    return displayed(picture, stream.codec_context.sample_aspect_ratio or stream.sample_aspect_ratio)
+    return displayed_lazily(picture, stream.codec_context.sample_aspect_ratio or stream.sample_aspect_ratio)
 
 
 def _decode(
-    packets: Iterator[av.Packet], stop: Event, show: Callable[[av.VideoFrame], np.ndarray] = displayed
-) -> Iterator[tuple[np.ndarray, float]]:
+    packets: Iterator[av.Packet], stop: Event, show: Callable[[av.VideoFrame], Image] = displayed_lazily
+) -> Iterator[tuple[Image, float]]:
     """Yield frames with their arrival times. A queued frame is timed by its DTS, so that a backlog shows as age."""
     offset, last, asked = math.inf, -math.inf, time.monotonic()
     for packet in packets:
@@ -111,14 +111,14 @@ def open_source(source: str) -> LiveSource:
     if not frames.rate:
         raise InputError(f"{source}: pictures have no frame rate. Give a video, a camera or a stream.")
 
-    def play(stop: Event) -> Iterator[tuple[np.ndarray, float]]:
+    def play(stop: Event) -> Iterator[tuple[Image, float]]:
         start = None
         for frame in frames:
             start = start or time.monotonic() - (frame.time or 0)
             due = start + (frame.time or 0)
             if stop.wait(due - time.monotonic()):
                 return
-            yield frame.rgb, due
+            yield frame.image, due
 
     return play
 

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 import pytest
 
+from gateseg.core.images import resize
 from gateseg.data.recordings.videos import Video
-from gateseg.io.video.display import displayed
+from gateseg.io.video.display import displayed, displayed_lazily
 from gateseg.io.video.files import Frames
 from gateseg.io.video.live import LiveVideo
+from gateseg.io.video.planes import PLANAR_FORMATS, Planes
 
 
 def gate(left, height=480):
@@ -52,7 +54,8 @@ def through_each_reader(path):
     """Return the last frame that predict and import see, and the first of a live source."""
     video, live = Video(path), LiveVideo("udp://127.0.0.1:1")
     live.url, live.options = str(path), {}
-    return list(Frames(path))[-1].rgb, next(video.read(video.entries([])[-1:], []))[1].image, next(live(Event()))[0]
+    imported = next(video.read(video.entries([])[-1:], []))[1].image
+    return list(Frames(path))[-1].rgb, imported, np.asarray(next(live(Event()))[0])
 
 
 def wrong_pixels(rgb, expected):
@@ -96,3 +99,15 @@ def test_pixels_are_made_square(tmp_path, name, aspect, width, turned):
     frame = av.VideoFrame.from_ndarray(gate(160), "rgb24").reformat(format="yuv420p")
     for rgb in through_each_reader(write(tmp_path / name, frame, aspect=aspect, turned=turned)):
         assert wrong_pixels(np.rot90(rgb, turned), cv2.resize(gate(160), (width, 480))) == 0
+
+
+@pytest.mark.parametrize("format", sorted(PLANAR_FORMATS))
+@pytest.mark.parametrize(("colourspace", "colour_range"), [(2, 0), (1, 1), (1, 2), (5, 1), (6, 2)])
+def test_shrinking_the_planes_gives_what_shrinking_rgb_does(format, colourspace, colour_range):
+    colours = np.random.default_rng(0).integers(30, 225, (5, 9, 3), np.uint8)
+    frame = av.VideoFrame.from_ndarray(cv2.resize(colours, (642, 362)), "rgb24").reformat(format=format)
+    frame.colorspace, frame.color_range = colourspace, 2 if "j" in format else colour_range
+    lazy, whole = displayed_lazily(frame), displayed(frame)
+    assert isinstance(lazy, Planes) and lazy.shape == whole.shape and np.array_equal(lazy, whole)
+    errors = cv2.absdiff(resize(lazy, (128, 128)), resize(whole, (128, 128)))
+    assert errors.mean() < 1.5 and errors.max() <= 5
