@@ -3,7 +3,7 @@
 Usage: python benchmarks/gpu.py [--size 256 256] [--json]. It needs only torch, timm and Lightning, and gateseg need
 not be installed. The TensorRT row also takes a TensorRT, cuda-bindings, onnx and onnxscript, and the augmentation row
 kornia and OpenCV. `--smoke` runs a small network on the CPU to try the script itself. It exits 1 if a row fails, or
-differs from fp32 on the CPU by more than 0.01.
+if its mask or its gates differ from fp32's on the CPU by more than 0.01.
 """
 
 import argparse
@@ -29,6 +29,7 @@ import torch
 from gateseg.deploy.engines import Builder
 from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
 from gateseg.deploy.onnx_file import TOLERANCES
+from gateseg.gates.outputs import gate_difference
 from gateseg.gates.training.losses import edge_loss
 from gateseg.gates.training.networks import build_network
 from gateseg.inference.engine_file import EXTRAS
@@ -46,17 +47,24 @@ def milliseconds(seconds) -> dict[str, float]:
     return {f"p{rank}_ms": round(float(np.percentile(seconds, rank)) * 1e3, 3) for rank in (50, 99)}
 
 
+def to_arrays(outputs: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: values.cpu().numpy().copy() for name, values in outputs.items()}
+
+
 class Benchmark:
-    """One network with random weights, which take as long as trained ones, and its fp32 masks from the CPU."""
+    """One network with random weights, which take as long as trained ones, and its fp32 outputs from the CPU."""
 
     def __init__(self, name: str, size: tuple[int, int], smoke: bool) -> None:
         torch.manual_seed(0)
         self.name, self.size, self.smoke = name, size, smoke
         self.device, self.runs = ("cpu", 2) if smoke else ("cuda", 500)
         self.network = randomise_attention(build_network(name, size)).eval()
+        verdicts = self.network.decoder.gates.second.head  # so that there are confident gates to compare
+        torch.nn.init.normal_(verdicts.weight, std=0.02)
+        torch.nn.init.constant_(verdicts.bias[8], 2)
         self.frames = torch.randint(0, 256, (2, 1, size[1], size[0], 3), dtype=torch.uint8)
         with torch.no_grad():
-            self.expected = torch.stack([Deployed(self.network)(frame)[OUTPUT] for frame in self.frames])
+            self.expected = [to_arrays(Deployed(self.network)(frame)) for frame in self.frames]
 
     def wait(self) -> float:
         """Return the time once the device has finished."""
@@ -71,19 +79,20 @@ class Benchmark:
             stamps.append(self.wait())
         return np.diff(stamps)[-self.runs :]  # the rest were to warm up
 
-    def difference(self, masks: list[torch.Tensor]) -> float:
-        return (torch.stack(masks).view_as(self.expected) - self.expected).abs().max().item()
+    def differences(self, outputs: list[dict[str, np.ndarray]]) -> dict[str, float]:
+        masks = [ours[OUTPUT] - expected[OUTPUT] for ours, expected in zip(outputs, self.expected, strict=True)]
+        return {"difference": float(np.abs(masks).max()), "gate_difference": gate_difference(outputs, self.expected)}
 
     @torch.no_grad()
     def measure(self, model: Callable, as_graph: bool = False) -> dict:
         """Check and time a model whose input is on the device already."""
         image = self.frames[0].to(self.device, copy=True)
-        run = graphed(model, image) if as_graph else lambda: model(image)[OUTPUT]
-        masks = []
+        run = graphed(model, image) if as_graph else lambda: model(image)
+        outputs = []
         for frame in self.frames:  # two, so that a graph that replays a stale input is caught
             image.copy_(frame)
-            masks.append(run().to("cpu", copy=True))
-        return {"difference": self.difference(masks), **milliseconds(self.seconds(run))}
+            outputs.append(to_arrays(run()))
+        return self.differences(outputs) | milliseconds(self.seconds(run))
 
     def eager_fp32(self) -> dict:
         return self.measure(Deployed(copy.deepcopy(self.network)).to(self.device))
@@ -115,10 +124,10 @@ class Benchmark:
                 return result | {"skipped": "built, but running it takes a GPU"}
             backend = TensorRtBackend(engine)
         images = self.frames[:, 0].numpy()
-        difference = self.difference([torch.from_numpy(backend.run(image)) for image in images])
-        with_copies = milliseconds(self.seconds(lambda: backend.run(images[0])))
+        differences = self.differences([backend.run_all(image) for image in images])
+        with_copies = milliseconds(self.seconds(lambda: backend.run_all(images[0])))
         compute = milliseconds(backend.compute_seconds(self.runs))
-        return result | {"difference": difference, **compute, "with_copies": with_copies}
+        return result | {**differences, **compute, "with_copies": with_copies}
 
     def augmentation(self) -> dict:
         """Time the photometric augmentation of training batches on the device, and check it against the CPU's."""
@@ -196,7 +205,7 @@ class Timed(lightning.LightningModule):
         self.stamps.append(self.clock())
 
 
-def graphed(model: Callable, image: torch.Tensor) -> Callable[[], torch.Tensor]:
+def graphed(model: Callable, image: torch.Tensor) -> Callable[[], dict]:
     """Capture a model as a CUDA graph that reads `image`."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
@@ -205,11 +214,11 @@ def graphed(model: Callable, image: torch.Tensor) -> Callable[[], torch.Tensor]:
             model(image)
     torch.cuda.current_stream().wait_stream(stream)
     with torch.cuda.graph(graph):
-        mask = model(image)[OUTPUT]
+        outputs = model(image)
 
-    def replay() -> torch.Tensor:
+    def replay() -> dict:
         graph.replay()
-        return mask
+        return outputs
 
     return replay
 
@@ -244,7 +253,8 @@ def main() -> None:
             traceback.print_exc()
             rows[row.__name__] = {"error": f"{type(error).__name__}: {error}"[:300]}
         print(f"{row.__name__:20}", *(f"{k}={v}" for k, v in rows[row.__name__].items()), file=report, flush=True)
-    passed = all("error" not in row and row.get("difference", 0) <= TOLERANCES["fp16"] for row in rows.values())
+    differences = [row.get(key, 0) for row in rows.values() for key in ("difference", "gate_difference")]
+    passed = all("error" not in row for row in rows.values()) and np.max(differences).item() <= TOLERANCES["fp16"]
     if args.json:
         print(json.dumps({"network": name, "size": size, "device": device, "passed": passed, **rows}))
     sys.exit(not passed)

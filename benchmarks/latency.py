@@ -1,4 +1,7 @@
-"""From a 1280x720 frame to the command: latency, against a ResNet-18 U-Net alone in the same run; start-up; memory."""
+"""From a 1280x720 frame to gates, poses and the command, at 60 Hz and with another core busy.
+
+In the same run: a ResNet-18 U-Net alone on every idle core, the time to the first command, and memory.
+"""
 
 import argparse
 import json
@@ -15,7 +18,7 @@ import onnxruntime
 
 from gateseg import Pilot
 from gateseg.core.errors import ignoring_warnings
-from gateseg.deploy.latency import measure_latency, noise_frames, percentiles
+from gateseg.deploy.latency import camera_frames, measure_latency, percentiles
 
 FIRST_COMMAND = """
 import sys, time
@@ -46,14 +49,14 @@ def unet_latency(runs: int) -> dict[str, float]:
 
 def first_command(pilot: Pilot) -> list[float]:
     """Return the seconds from `import gateseg` to the first command, in each of five new processes."""
-    shape = map(str, noise_frames(pilot).shape[1:3])
+    shape = map(str, camera_frames(pilot)[0].shape[:2])
     command = [sys.executable, "-c", FIRST_COMMAND, *shape, pilot.detector.path, pilot.policy.path]
     return [round(float(subprocess.check_output(command)), 3) for _ in range(5)]
 
 
 def memory(pilot: Pilot, frames: int) -> dict[str, object]:
     """Return the resident memory after each tenth of these frames. It needs Linux."""
-    pictures, resident = noise_frames(pilot), []
+    pictures, resident = camera_frames(pilot), []
     for _ in range(10):
         for number in range(frames // 10):
             pilot.step(pictures[number % len(pictures)])
@@ -65,16 +68,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="the bundled detector by default")
     parser.add_argument("--policy", help="the bundled figure8 by default")
-    parser.add_argument("--frames", type=int, default=10_000, help="to time")
+    parser.add_argument("--frames", type=int, default=1000, help="to time in each run")
+    parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--memory-frames", type=int, default=10_000, help="200000 takes about 8 minutes")
     parser.add_argument("--unet-runs", type=int, default=100)
     args = parser.parse_args()
     pilot = Pilot(args.model, args.policy)
     result = {"first_command_s": first_command(pilot)}
-    result["gateseg"] = measure_latency(pilot, frames=args.frames, seconds=math.inf)
+    runs = [measure_latency(pilot, frames=args.frames, seconds=math.inf, load=True) for _ in range(args.runs)]
+    result["gateseg"] = median = sorted(runs, key=lambda run: run["p50_ms"])[len(runs) // 2]
+    result["p99_ms_of_each_run"] = [run["p99_ms"] for run in runs]
     result["memory"] = memory(pilot, args.memory_frames)
     result["unet"] = unet_latency(args.unet_runs)
-    print(json.dumps(result | {"ratio": round(result["unet"]["p50_ms"] / result["gateseg"]["p50_ms"], 1)}))
+    print(json.dumps(result | {"ratio": round(result["unet"]["p50_ms"] / median["p50_ms"], 1)}))
 
 
 if __name__ == "__main__":

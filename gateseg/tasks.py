@@ -50,8 +50,8 @@ class Task:
     """The outputs whose rows have no fixed order, and so cannot be compared value by value."""
     set_difference: str = ""
     """A function that says how far apart two models are in those."""
-    compact_threads: int = 4
-    """The most CPU threads that speed up its compact network."""
+    int8_score: str = ""
+    """A function from a model and samples to the score that int8 must keep. Without one, models are not quantised."""
 
     def load(self, part: str) -> Any:
         """Import the part that the field of this name refers to."""

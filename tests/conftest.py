@@ -40,8 +40,9 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    """A small build, not to be changed: `recipe`, `out`, `dataset`, `checkpoint`, `model`, `result`."""
+    """A small build, not to be changed: `recipe`, `out`, `dataset`, `checkpoint`, `model`, `fp32`, `result`."""
     from gateseg.data.recipe import Recipe
+    from gateseg.deploy.targets import export
     from gateseg.gates.build import build
 
     folder = tmp_path_factory.mktemp("built")
@@ -52,6 +53,7 @@ def built(tmp_path_factory):
     )
     result = build(Recipe.load(recipe), out)
     files = {"dataset": out / "dataset", "checkpoint": out / "detector.ckpt", "model": out / "detector.onnx"}
+    files["fp32"] = Path(export(files["model"], folder / "fp32", precision="fp32")["model"])
     return SimpleNamespace(recipe=recipe, out=out, result=result, **files)
 
 

@@ -55,7 +55,13 @@ class Builder:
             raise InputError(f"{model}: TensorRT cannot read it ({cause}). Choose another network, or --target cpu.")
         layers = [network.get_layer(index) for index in range(network.num_layers)]
         products = (trt.LayerType.CONVOLUTION, trt.LayerType.MATRIX_MULTIPLY)
-        types = Counter(layer.get_output(0).dtype.name for layer in layers if layer.type in products)
+        # A layer that reads a DequantizeLinear is fused with it, and runs in int8.
+        rounded = {layer.get_output(0).name for layer in layers if layer.type == trt.LayerType.DEQUANTIZE}
+        types = Counter(
+            "INT8" if layer.get_input(0).name in rounded else layer.get_output(0).dtype.name
+            for layer in layers
+            if layer.type in products
+        )
         precision = "+".join(_PRECISIONS.get(name, name.lower()) for name, _ in types.most_common())
         if precision.partition("+")[0] != info.precision:
             raise InputError(

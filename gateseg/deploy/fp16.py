@@ -15,6 +15,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from gateseg.core.errors import InputError
 from gateseg.core.progress import log
 from gateseg.deploy.frames import frames_for, largest_difference, peak_confidence
+from gateseg.deploy.int8 import dequantise
 from gateseg.deploy.onnx_file import TOLERANCES, to_file
 from gateseg.deploy.stored_weights import expand
 from gateseg.inference.model_info import INPUT, ModelInfo
@@ -31,9 +32,9 @@ _FP16_SAFE_OPS = {
 def convert(
     source: Path, info: ModelInfo, data: Path | None = None, tolerance: float | None = None
 ) -> tuple[bytes, float]:
-    """Return a model's fp16 file, once it agrees with the model, and their largest difference."""
+    """Return an fp32 or int8 model's fp16 file, once it agrees with the model, and their largest difference."""
     log.info("Converting %s to fp16.", source)
-    frames, model = frames_for(info, data), expand(onnx.load_from_string(source.read_bytes()))
+    frames, model = frames_for(info, data), load_as_fp32(source)
     expected = _run(model, frames)
     model = onnx.shape_inference.infer_shapes(model)
     half = _Fp16Converter(model, emulate=False).model
@@ -48,6 +49,11 @@ def convert(
         )
     peak_confidence(source, expected)
     return to_file(half, replace(info, precision="fp16").to_json()), difference
+
+
+def load_as_fp32(source: Path) -> ModelProto:
+    """Load a model, with any int8 weights or layers of it as fp32."""
+    return dequantise(expand(onnx.load_from_string(source.read_bytes())))
 
 
 def _run(model: ModelProto, frames: list[np.ndarray]) -> list[dict[str, np.ndarray]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from gateseg.core.progress import log
 from gateseg.inference.model_info import OUTPUT, ModelInfo
 from gateseg.tasks import get_task
 
+if TYPE_CHECKING:
+    from gateseg.data.sample import Sample
+
 FRAMES = 8
 
 FrameOutputs = Sequence[dict[str, np.ndarray]]
@@ -17,7 +21,12 @@ FrameOutputs = Sequence[dict[str, np.ndarray]]
 
 
 def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
-    """Return a dataset's frames, or else rendered ones of what the model looks for: on noise, any two agree."""
+    """Return a few of `samples_for`'s pictures, at the model's size."""
+    return [resize(sample.image, (info.width, info.height)) for sample in samples_for(info, data, FRAMES)]
+
+
+def samples_for(info: ModelInfo, data: Path | None, count: int) -> "list[Sample]":
+    """Return a dataset's samples, or else rendered ones of what the model looks for: on noise, any two agree."""
     # These bring numba, which timing an ONNX model can do without.
     from gateseg.data.recipe import Recipe
     from gateseg.data.store import Dataset, spread
@@ -25,15 +34,12 @@ def frames_for(info: ModelInfo, data: Path | None = None) -> list[np.ndarray]:
 
     if data:
         dataset = Dataset(data)
-        samples = [dataset[index] for index in spread(np.arange(len(dataset)), FRAMES)]
-    else:
-        recipe = Recipe.load(get_task(info.task).recipe).adjusted(FRAMES)
-        if info.gates:
-            recipe = recipe.model_copy(update={"gates": [Gate.model_validate(gate) for gate in info.gates]})
-        ((name, source),) = recipe.sources.items()
-        _, (job,) = source.plan(recipe.context(name))
-        samples = list(job.make([]))
-    return [resize(sample.image, (info.width, info.height)) for sample in samples]
+        return [dataset[index] for index in spread(np.arange(len(dataset)), count)]
+    recipe = Recipe.load(get_task(info.task).recipe).adjusted(count)
+    if info.gates:
+        recipe = recipe.model_copy(update={"gates": [Gate.model_validate(gate) for gate in info.gates]})
+    ((name, source),) = recipe.sources.items()
+    return [sample for job in source.plan(recipe.context(name))[1] for sample in job.make([])]
 
 
 def largest_difference(info: ModelInfo, these: FrameOutputs, those: FrameOutputs) -> float:

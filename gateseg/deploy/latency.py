@@ -1,17 +1,23 @@
-"""The latency benchmark: from a camera frame to the mask, or on to the command."""
+"""The latency benchmark: from a camera frame to the model's findings, or on to the command."""
 
+import os
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 
-from gateseg.core.images import size_of
+from gateseg.core.images import resize, size_of
+from gateseg.deploy.frames import frames_for
 from gateseg.inference.model import LoadedModel
 from gateseg.inference.tensorrt_backend import TensorRtBackend
 
 BUDGET_MS = 4.0
-FRAME_SIZE = 1280, 720
+FRAME_SIZE, FRAME_RATE_HZ = (1280, 720), 60
 
 
 def percentiles(seconds: np.ndarray) -> dict[str, float]:
@@ -28,25 +34,49 @@ class Pipeline(Protocol):
         """Return the steps from a frame to the result, each of which takes the last one's."""
 
 
-def noise_frames(pipeline: Pipeline) -> np.ndarray:
-    """Return frames of noise, 1280 wide and 720 high unless the pipeline's camera has another shape.
+def camera_frames(pipeline: Pipeline) -> list[np.ndarray]:
+    """Return rendered frames, 1280 wide and 720 high unless the pipeline's camera has another shape.
 
-    There are several, so that each comes from memory as a camera's does, and not from the processor's nearest cache.
+    They show what the model looks for, since each finding takes time. There are several, so that each comes from memory
+    as a camera's does, and not from the processor's nearest cache.
     """
     width, height = getattr(pipeline, "frame_size", FRAME_SIZE)
-    shape = 8, round(FRAME_SIZE[0] * height / width), FRAME_SIZE[0], 3
-    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    size = FRAME_SIZE[0], round(FRAME_SIZE[0] * height / width)
+    return [resize(frame, size) for frame in frames_for(pipeline.model.info)]
+
+
+@contextmanager
+def busy_core() -> Iterator[None]:
+    """Keep one core busy with another process, as a video decoder would. It ends by itself if this one is killed."""
+    spin = f"import os; print(flush=True)\nwhile os.getppid() == {os.getpid()}: sum(range(10**5))"
+    with subprocess.Popen([sys.executable, "-S", "-c", spin], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout
+            process.stdout.readline()
+            yield
+        finally:
+            process.kill()
+
+
+def has_spare_core() -> bool:
+    """Tell whether a load can run beside the pipeline, and not in its place."""
+    return cv2.getNumberOfCPUs() > 1
 
 
 def measure_latency(
-    pipeline: Pipeline, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20
+    pipeline: Pipeline, budget_ms: float = BUDGET_MS, frames: int = 2000, seconds: float = 20, load: bool = False
 ) -> dict[str, Any]:
-    """Time each stage over this many frames, or as many as fit in `seconds`. The budget is for the total's p99."""
-    model, stages, pictures = pipeline.model, pipeline.stages(), noise_frames(pipeline)
+    """Time each stage over this many frames, or as many as come in `seconds`. The budget is for the total's p99.
 
-    def run(count: int, limit: float) -> np.ndarray:
+    Frames come at a camera's rate, so that caches cool between them. With `load`, another core is kept busy.
+    """
+    model, stages, pictures = pipeline.model, pipeline.stages(), camera_frames(pipeline)
+
+    def run(count: int, limit: float, period: float) -> np.ndarray:
         stamps: list[list[float]] = []
         while len(stamps) < count and (len(stamps) < 3 or stamps[-1][-1] - stamps[0][0] < limit):
+            if stamps:
+                time.sleep(max(0, stamps[-1][0] + period - time.perf_counter()))
             value, row = pictures[len(stamps) % len(pictures)], [time.perf_counter()]
             for stage in stages.values():
                 value = stage(value)
@@ -54,8 +84,9 @@ def measure_latency(
             stamps.append(row)
         return np.diff(stamps)
 
-    run(100, 0.5)  # warm-up
-    times, info, backend = run(frames, seconds), model.info, model.backend
+    run(3 * len(pictures), 0.5, 0)  # warm-up
+    with busy_core() if load else nullcontext():
+        times, info, backend = run(frames, seconds, 1 / FRAME_RATE_HZ), model.info, model.backend
     total = percentiles(times.sum(1))
     compute = (
         {"compute": percentiles(backend.compute_seconds(len(times)))} if isinstance(backend, TensorRtBackend) else {}
@@ -69,6 +100,8 @@ def measure_latency(
         "policy": policy.path.name if (policy := getattr(pipeline, "policy", None)) else None,
         "frame_size": list(size_of(pictures[0])),
         "frames": len(times),
+        "rate_hz": FRAME_RATE_HZ,
+        "load": load,
         "stages": dict(zip(stages, map(percentiles, times.T), strict=True)) | {"total": total},
         **total,
         **compute,

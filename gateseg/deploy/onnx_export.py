@@ -1,5 +1,6 @@
 """From a checkpoint to one self-contained ONNX file."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,23 +10,38 @@ import torch
 from gateseg.core.errors import InputError
 from gateseg.core.files import atomic
 from gateseg.core.progress import log
+from gateseg.deploy import int8
 from gateseg.deploy.frames import frames_for, largest_difference, peak_confidence
 from gateseg.deploy.graph import Deployed, HalfOnCpu, for_speed, to_onnx
 from gateseg.deploy.onnx_file import TOLERANCES
 from gateseg.inference.backends import OnnxBackend
 from gateseg.inference.model_info import ModelInfo
+from gateseg.inference.openvino_session import has_openvino
 from gateseg.training.module import Segmenter
 
 
 def export_onnx(checkpoint: Path, path: Path, data: Path | None = None) -> float:
-    """Write a checkpoint's model for the CPU, and return its largest difference from PyTorch."""
-    return write_onnx(checkpoint, path, data, "fp32")[1]
+    """Write a checkpoint's fastest model for this CPU, and return the fp32 one's largest difference from PyTorch."""
+    with atomic(path) as partial:
+        info, difference = write_onnx(checkpoint, partial, data, "fp32")
+        if int8.can_quantise(info) and has_openvino():
+            try:
+                partial.write_bytes(int8.convert(partial, info, data)[0])
+            except int8.Int8LossError as error:
+                log.warning("%s, so it stays in fp32, which is slower.", error.cause)
+    return difference
 
 
 def write_onnx(
     checkpoint: Path, path: Path, data: Path | None, precision: str, tolerance: float | None = None
 ) -> tuple[ModelInfo, float]:
     """Write a checkpoint's model once it agrees with PyTorch, on `data` if given. Return their difference too."""
+    if precision == "int8":
+        with atomic(path) as partial:
+            info, _ = write_onnx(checkpoint, partial, data, "fp32")
+            quantised, loss = int8.convert(partial, info, data, tolerance)
+            partial.write_bytes(quantised)
+        return replace(info, precision="int8"), loss
     module = Segmenter.load(checkpoint)
     info = _describe(module, precision)
     frames = frames_for(info, data)

@@ -5,8 +5,8 @@ from typing import Any
 from gateseg.inference.model_info import METADATA_KEY
 from gateseg.inference.onnx_checksum import with_checksum
 
-TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
-"""How far a deployed mask may be from the trained network's, at any pixel."""
+TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2, "int8": 0.01}
+"""How far a deployed mask may be from the trained network's at any pixel or, in int8, how much its score may fall."""
 
 
 def to_file(model: Any, metadata: str) -> bytes:

@@ -9,7 +9,8 @@ from gateseg.deploy.frames import frames_for, largest_difference, peak_confidenc
 from gateseg.inference.engine_file import Engine, is_engine
 from gateseg.inference.model import LoadedModel, model_for
 
-PARITY_TOLERANCES = {"fp32": 0.002, "fp16": 0.02}  # twice export's, since both models may differ from the network
+# Twice export's, since both models may differ from the network. In int8, one tie that is rounded the other way spreads.
+PARITY_TOLERANCES = {"fp32": 0.002, "fp16": 0.02, "int8": 0.3}
 
 
 def find_reference(engine: Path, given: Path | None = None) -> Path:
@@ -38,8 +39,9 @@ def check_parity(
     images = frames_for(expected.info)
     wanted = [expected.backend.run_all(image) for image in images]
     difference = largest_difference(model.info, [model.backend.run_all(image) for image in images], wanted)
-    exact = model.info.precision == expected.info.precision == "fp32"
-    tolerance = PARITY_TOLERANCES["fp32" if exact else "fp16"] if tolerance is None else tolerance
+    precisions = {*model.info.precision.split("+"), expected.info.precision}
+    exact = precisions == {"fp32"}
+    tolerance = max(PARITY_TOLERANCES[name] for name in precisions) if tolerance is None else tolerance
     if not difference <= tolerance:
         fix = "Build it again" if exact else "Export it again with --precision fp32"
         raise InputError(

@@ -16,14 +16,16 @@ from gateseg.core.files import atomic
 from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.deploy.engines import NATIVE, Builder
+from gateseg.deploy.onnx_file import to_file
 from gateseg.inference.backends import open_backend
 from gateseg.inference.engine_file import SUFFIX, is_engine
+from gateseg.inference.model_info import ModelInfo
 
 
 class Target(Settings):
     """A target profile."""
 
-    precision: Annotated[Literal["fp32", "fp16"], Lowercase] = "fp16"
+    precision: Annotated[Literal["fp32", "fp16", "int8"], Lowercase] = "fp16"
     """Of the engine, and of the ONNX file that a checkpoint gives."""
     compute_capability: Annotated[str, BeforeValidator(str), Lowercase, Field(pattern=r"^(native|\d+\.\d)$")] | None = (
         None
@@ -83,36 +85,25 @@ def _export(
     if profile.compute_capability:  # first, so that a missing TensorRT is reported before the slow part
         builder = Builder(profile.compute_capability, profile.library and profile.library.replace("-", "_"))
 
-    difference = converted = None
     if from_onnx:
         info = open_backend(source).info
-        if (info.precision, profile.precision) == ("fp32", "fp16"):
-            if in_place and not builder:
-                raise InputError(f"{source}: its fp16 form would take its place. Give another --out.")
-            from gateseg.deploy.fp16 import convert  # only this needs the onnx package
-
-            converted, difference = convert(source, info, data, tolerance)
-            info = replace(info, precision="fp16")
-        elif info.precision != profile.precision and (precision_given or builder):
-            raise InputError(
-                f"{source}: it is {info.precision}, and has lost the digits that {profile.precision} needs. Give its "
-                f"checkpoint, or add --precision {info.precision}."
-            )
-        elif data or tolerance is not None:
-            raise InputError(f"{source}: it is copied as it is, so --data and --tolerance check nothing. Omit them.")
-        elif builder and info.provenance.get("weights") == "int8":
-            import onnx
-
-            from gateseg.deploy.stored_weights import expand
-
-            converted = expand(onnx.load(source)).SerializeToString()
+        # An int8 model is as fast as it gets, so only the user's own word undoes that.
+        precision = "int8" if info.precision == "int8" and not precision_given else profile.precision
+        if info.precision == "fp16" and not precision_given and not builder:
+            precision = "fp16"
+        if precision != info.precision and in_place and not builder:
+            raise InputError(f"{source}: its {precision} form would take its place. Give another --out.")
+        converted, difference = _convert(source, info, precision, data, tolerance, bool(builder))
+        # Beside an engine, the fp32 file is the better one to check it against, and to run on a CPU.
+        keep = builder and (in_place or (info.precision, precision) == ("fp32", "fp16") or precision == info.precision)
         if not in_place:
             with _same_or_new(folder, model, overwrite) as partial:
-                # Beside an engine, the fp32 file is the better one to check it against, and to run on a CPU.
-                partial.write_bytes(converted if converted and not builder else source.read_bytes())
+                partial.write_bytes(converted if converted and not keep else source.read_bytes())
+        info = replace(info, precision=precision)
     else:
         from gateseg.deploy.onnx_export import write_onnx  # only a checkpoint needs torch
 
+        converted = None
         with _same_or_new(folder, model, overwrite) as partial:
             info, difference = write_onnx(source, partial, data, profile.precision, tolerance)
     result = {"model": str(model), "network": info.network, "precision": info.precision, "difference": difference}
@@ -122,3 +113,24 @@ def _export(
         log.info("Building the engine for compute capability %s.", builder.compute_capability)
         result |= builder.build(model, info, engine, converted)
     return result
+
+
+def _convert(
+    source: Path, info: ModelInfo, precision: str, data: Path | None, tolerance: float | None, for_engine: bool
+) -> tuple[bytes | None, float | None]:
+    """Return an ONNX model in a precision, or None if it will do as it is, and their difference if that is checked."""
+    if info.precision == "fp16" and precision != "fp16":
+        raise InputError(
+            f"{source}: it is fp16, and has lost the digits that {precision} needs. Give its checkpoint, or add "
+            "--precision fp16."
+        )
+    checked = precision not in (info.precision, "fp32")
+    if not checked and (data or tolerance is not None):
+        raise InputError(f"{source}: it is copied as it is, so --data and --tolerance check nothing. Omit them.")
+    if precision == info.precision and not (for_engine and info.provenance.get("weights") == "int8"):
+        return None, None
+    from gateseg.deploy import fp16, int8  # only these need the onnx package
+
+    if checked:
+        return (int8 if precision == "int8" else fp16).convert(source, info, data, tolerance)
+    return to_file(fp16.load_as_fp32(source), replace(info, precision="fp32").to_json()), None

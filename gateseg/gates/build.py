@@ -17,7 +17,7 @@ from gateseg.core.outputs import OutputFolder, output_folder
 from gateseg.core.progress import log
 from gateseg.data.generate import generate
 from gateseg.data.recipe import Recipe
-from gateseg.deploy.latency import measure_latency
+from gateseg.deploy.latency import has_spare_core, measure_latency
 from gateseg.deploy.onnx_export import export_onnx
 from gateseg.gates.detector import Detector
 from gateseg.gates.report.next_steps import BuildCommand, next_steps
@@ -38,7 +38,7 @@ from gateseg.training.presets import preset
 MODEL, REPORT, TO_LABEL = "detector.onnx", "report.html", "to-label"
 SCORED_SAMPLES = 200  # of each source's validation samples
 UNLABELLED_FRAMES = 200  # of the footage, among which those to label are chosen
-BENCH_SECONDS = 2
+BENCH_SECONDS, QUANTISING_SECONDS = 3, 5
 PICTURE_SECONDS = 1  # to put one set's pictures in the report
 TRIAL_FRAMES = 12
 
@@ -105,7 +105,7 @@ def _build(
     difference = export_onnx(checkpoint, model, dataset.folder)
 
     detector = Detector(model)
-    latency = measure_latency(detector, seconds=BENCH_SECONDS)
+    latency = measure_latency(detector, seconds=BENCH_SECONDS, load=has_spare_core())
     given = [evaluate(detector, frames, command.tolerance, baseline=general, shown=SHOWN) for frames in given_sets]
     # On frames generated for this very gate, beating `general` would say nothing.
     validation = [
@@ -169,7 +169,7 @@ def _finishing_seconds(recipe: Recipe, resuming: bool, sets: list[FrameSet], gen
         forward = min(repeat(lambda: module(torch.zeros(1, 3, *settings.size[::-1])), number=1, repeat=3))
     general.warm_up()  # compiles now, and not after the deadline
     comparison = min(repeat(general.model.run_blank, number=1, repeat=3)) + 0.006
-    seconds = 3 + 0.08 * len(list(module.modules())) + BENCH_SECONDS + 4  # export, benchmark, report
+    seconds = 3 + 0.08 * len(list(module.modules())) + QUANTISING_SECONDS + BENCH_SECONDS + 4  # and the report
     for source in recipe.sources.values():
         seconds += (SCORED_SAMPLES + VALIDATION_SAMPLES) * (forward + 0.006) + source.real * SCORED_SAMPLES * comparison
     for frames in sets:

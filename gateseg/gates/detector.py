@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import Size, resize, size_of
+from gateseg.core.images import Image, Size, resize, size_of
 from gateseg.gates.outputs import CORNERS
 from gateseg.gates.task import TASK
 from gateseg.inference.backends import Backend
@@ -23,6 +23,8 @@ from gateseg.inference.model_info import OUTPUT, without_batch
 if TYPE_CHECKING:  # these bring numba, which is slow to import, so they are imported where they are used
     from gateseg.gates.detected import DetectedGate
     from gateseg.geometry.camera import Camera
+
+TYPICAL_OPENING = 1.5  # metres
 
 
 @dataclass(frozen=True)
@@ -100,20 +102,38 @@ class Detector:
 
             load_kernels()
 
-    def __call__(self, rgb: np.ndarray, time: float | None = None) -> Detection:
+    def __call__(self, rgb: Image, time: float | None = None) -> Detection:
         """Detect in an RGB uint8 frame, (H, W, 3), taken at `time`: by default now, on `time.monotonic`."""
         time = monotonic() if time is None else time
-        outputs = self.backend.run_all(self.shrink(rgb))
+        return self._detect(self.shrink(rgb), size_of(rgb), time)
+
+    def _detect(self, image: np.ndarray, frame_size: Size, time: float = 0) -> Detection:
+        outputs = self.backend.run_all(image)
         mask = without_batch(outputs.pop(OUTPUT))
         if self._wants_gates:  # otherwise they load when `gates` is first read, if it ever is
             self._load_kernels()
-        return Detection(mask, time, size_of(rgb), self.shapes, self.camera, self.opening, outputs)
+        return Detection(mask, time, frame_size, self.shapes, self.camera, self.opening, outputs)
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
-        """Return the steps from a frame to the mask, each of which takes the last one's result."""
-        return {"resize": self.shrink, "network": self.backend.run}
+        """Return the steps to time from a frame, each of which takes the last one's result. The last gives the mask.
 
-    def shrink(self, rgb: np.ndarray) -> np.ndarray:
+        Poses are always solved, if need be for a typical camera and gate.
+        """
+        from gateseg.geometry.camera import Camera
+
+        posing = Detector(self.model, self.camera or Camera.load("fpv"), self.opening or TYPICAL_OPENING)
+
+        def find_gates(detection: Detection) -> np.ndarray:
+            _ = detection.gates
+            return detection.mask
+
+        return {
+            "resize": lambda rgb: (self.shrink(rgb), size_of(rgb)),
+            "network": lambda shrunk: posing._detect(*shrunk),
+            "gates": find_gates,
+        }
+
+    def shrink(self, rgb: Image) -> np.ndarray:
         """Check a frame and bring it to the network's size."""
         check_array(rgb)
         if self.camera:

@@ -22,4 +22,5 @@ TASK = Task(
     options=frozenset({"opening", "prelabels", "policy", "airframe", "mocap", "no_gate_timeout"}),
     unordered=frozenset({"corners", "confidence", "visible", "shape"}),
     set_difference="gateseg.gates.outputs:gate_difference",
+    int8_score="gateseg.gates.scoring.int8_check:gate_f1",
 )

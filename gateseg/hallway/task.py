@@ -15,5 +15,4 @@ TASK = Task(
     flight="gateseg.hallway.fly:navigate",
     options=frozenset({"speed", "goal", "max_yaw_rate"}),
     commands={"hallway": "gateseg.cli.hallway:app"},
-    compact_threads=1,
 )

@@ -13,11 +13,11 @@ from gateseg.core.files import require_file
 from gateseg.inference.engine_file import is_engine
 from gateseg.inference.model_info import INPUT, METADATA_KEY, ModelInfo, without_batch
 from gateseg.inference.onnx_checksum import is_damaged
+from gateseg.inference.openvino_session import OpenVinoSession, has_openvino, load_openvino
 from gateseg.inference.session import Session
 from gateseg.inference.tensorrt_backend import TensorRtBackend
-from gateseg.tasks import get_task
 
-MAX_MODEL_BYTES = 2**31
+MAX_MODEL_BYTES, MAX_THREADS = 2**31, 64
 SMALL_MODEL_BYTES, SMALL_MODEL_THREADS = 2**23, 4  # more threads do not speed up such small layers
 
 
@@ -57,31 +57,31 @@ def open_session(path: Path, threads: int, maker: str) -> Session:
 
 
 class OnnxBackend:
-    """ONNX Runtime on the CPU."""
-
-    name = f"ONNX Runtime {onnxruntime.__version__}"
+    """An ONNX model on the CPU: in OpenVINO if it is int8 and that is faster, and otherwise in ONNX Runtime."""
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        chosen, maker = threads, "`gateseg build` or `export`"
-        threads = chosen or min(
-            cv2.getNumberOfCPUs(), SMALL_MODEL_THREADS if path.stat().st_size < SMALL_MODEL_BYTES else 64
+        """The compact network gets one thread by default: a second that is preempted would hold up the frame."""
+        small, cores = path.stat().st_size < SMALL_MODEL_BYTES, cv2.getNumberOfCPUs()
+        session = open_session(
+            path, threads or (1 if small else min(cores, MAX_THREADS)), "`gateseg build` or `export`"
         )
-        self.session = open_session(path, threads, maker)
-        self.info = ModelInfo.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
-        self.outputs = [output.name for output in self.session.get_outputs()]
-        if (
-            not chosen
-            and self.info.network == "compact"
-            and (most := get_task(self.info.task).compact_threads) < threads
-        ):
-            self.session, threads = open_session(path, most, maker), most
-        self.device = f"CPU, {threads} thread{'s' * (threads > 1)}"
+        self.info = ModelInfo.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+        self.outputs = [output.name for output in session.get_outputs()]
+        if small and not threads and self.info.network != "compact":
+            session = Session(session.model, min(cores, SMALL_MODEL_THREADS))
+        self.session: Session | OpenVinoSession = session
+        self.name = f"ONNX Runtime {onnxruntime.__version__}"
+        # A forked process would not inherit OpenVINO's other threads, and more than one gains int8 little.
+        if self.info.precision == "int8" and session.threads == 1 and has_openvino():
+            self.session = OpenVinoSession(session.model)
+            self.name = f"OpenVINO {load_openvino().__version__.partition('-')[0]}"
+        self.device = f"CPU, {session.threads} thread{'s' * (session.threads > 1)}"
 
     def run(self, image: np.ndarray) -> np.ndarray:
         return without_batch(self.session.run(self.outputs[:1], {INPUT: image[None]})[0])
 
     def run_all(self, image: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self.outputs, self.session.run(None, {INPUT: image[None]}), strict=True))
+        return dict(zip(self.outputs, self.session.run(self.outputs, {INPUT: image[None]}), strict=True))
 
 
 def open_backend(path: Path, threads: int | None = None) -> Backend:

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import size_of, to_bytes
+from gateseg.core.images import Image, size_of, to_bytes
 from gateseg.core.progress import log
 from gateseg.flight.commands import Command
 from gateseg.gates.detector import Detector
@@ -62,19 +62,19 @@ class Pilot:
 
     twin = clone  # its released name
 
-    def step(self, rgb: np.ndarray) -> Command:
+    def step(self, rgb: Image) -> Command:
         """Run both networks on an RGB uint8 frame, (H, W, 3)."""
         return self.act(self.see(rgb))
 
-    def see(self, rgb: np.ndarray) -> np.ndarray:
+    def see(self, rgb: Image) -> np.ndarray:
         """Return the policy's view of a frame: uint8, (84, 84), where 255 is a certain edge."""
         return self.reduce(self.detector.backend.run(self.shrink(rgb)))
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
-        """Return the parts of `step`, each of which takes the last one's result."""
-        return self.detector.stages() | {"resize": self.shrink, "mask": self.reduce, "policy": self.act}
+        """Return the detector's stages, gates and poses too, and then the rest of `step`."""
+        return self.detector.stages() | {"mask": self.reduce, "policy": self.act}
 
-    def shrink(self, rgb: np.ndarray) -> np.ndarray:
+    def shrink(self, rgb: Image) -> np.ndarray:
         """Check a frame and bring it to the detector's size: the first stage of `see`."""
         image = self.detector.shrink(rgb)
         check_shape(size_of(rgb), self.frame_size)
@@ -116,5 +116,5 @@ def benchmark(model: LoadedModel, policy: str | None = None) -> Detector | Pilot
     except InputError as error:
         if policy:
             raise
-        log.warning("Timing only as far as the mask. %s", error)
+        log.warning("Timing only as far as the gates. %s", error)
         return detector

@@ -45,6 +45,13 @@ def _take(values: Tensor, indices: Tensor) -> Tensor:
     return values.gather(1, indices[..., None].expand(-1, -1, values.shape[2]))
 
 
+def _neighbourhood_max(scores: Tensor) -> Tensor:
+    """Return the maximum of each 3x3 cells. OpenCV fails on an fp32 MaxPool in a model that has int8 layers."""
+    padded = F.pad(scores, (1, 1, 1, 1), value=10 * SUPPRESSED)
+    rows = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
+    return rows[..., :-2, :].maximum(rows[..., 1:-1, :]).maximum(rows[..., 2:, :])
+
+
 class Refinement(nn.Module):
     """A perceptron over the features that are sampled on a quad."""
 
@@ -132,7 +139,7 @@ class GateHead(nn.Module):
 
     def _propose(self, scores: Tensor, dense: Tensor) -> Tensor:
         """Return the quads of the best distinct peaks, (B, K, 4, 2)."""
-        peaks = scores + SUPPRESSED * (scores < F.max_pool2d(scores, 3, 1, 1)).float()
+        peaks = scores + SUPPRESSED * (scores < _neighbourhood_max(scores)).float()
         best, chosen = peaks.permute(0, 2, 3, 1).flatten(1).topk(min(CANDIDATES, dense.shape[1]))
         quads = _take(dense, chosen).unflatten(2, (4, 2))
         ranked = best + SUPPRESSED * duplicates(quads, PROPOSAL_IOU).float()
