@@ -114,7 +114,8 @@ def _dense_to_convolutions(graph: GraphProto) -> None:
 
 def dequantise(model: ModelProto) -> ModelProto:
     """Take out the Q/DQ nodes, in place. The arithmetic is then fp32, and the weights stay rounded."""
-    graph, sources, nodes = model.graph, {}, []
+    graph, nodes = model.graph, []
+    sources: dict[str, str] = {}
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     for node in graph.node:
         node.input[:] = [sources.get(name, name) for name in node.input]
