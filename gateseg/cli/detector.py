@@ -48,12 +48,20 @@ def _describe_score(score: dict[str, Any]) -> str:
     if score["required_gates"]:
         head += f"gate F1 {figure('gate_f1')}, precision {figure('gate_precision')}, recall {figure('gate_recall')}, "
     lines = [f"{head}{score['false_per_frame']:.2f} false gates a frame"]
+    if score["corner_error"] is not None:
+        lines[0] += f", corner error {score['corner_error']:.1%} of the side"
+    if sizes := [row for row in score["by_size"] if row["gates"]]:
+        cells = ("{found} of {gates} at {from:.0%} to {to:.0%}".format_map(row) for row in sizes)
+        lines.append(f"  found, by their share of the frame: {', '.join(cells)}")
     if "edge_f1" in score:
         edges = (
             "  at {tolerance:g} px: edge F1 {edge_f1:.3f}, precision {precision:.3f}, recall {recall:.3f}, "
             "clean frames {clean_frames:.0%}"
         )
         lines += [edges.format_map(score), f"  from 25 px wide: {_describe_gates(score)}; {score['false_gates']} false"]
+    if baseline := score.get("general"):
+        f1 = "" if baseline["gate_f1"] is None else f"gate F1 {baseline['gate_f1']:.3f}, "
+        lines.append(f"  general, on the same frames: {f1}{baseline['false_per_frame']:.2f} false gates a frame")
     return "\n".join(lines)
 
 
@@ -84,38 +92,59 @@ def init(
     back_photo: Annotated[list[Path] | None, typer.Option(help="A photo of the same gate's back.")] = None,
     back_outer: Annotated[list[str] | None, typer.Option(metavar=_POINTS)] = None,
     back_inner: Annotated[list[str] | None, typer.Option(metavar=_POINTS)] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Take the proposed outlines, and open no page.")] = False,
     shape: Annotated[
-        str | None, typer.Option(help="Without a photo: square, square-tube, ring, hoop, or a gate file.")
+        list[str] | None,
+        typer.Option(
+            help="rectangle, round, rounded, octagon, hexagon or arch. Without a photo, also a bundled gate or a gate "
+            "file. This and the next five are given once, or once for each photo."
+        ),
     ] = None,
+    frame: Annotated[list[str] | None, typer.Option(help="panel, cloth, tube, pipe or auto.")] = None,
+    leds: Annotated[list[str] | None, typer.Option(help="none, strip, dots or auto.")] = None,
+    support: Annotated[list[str] | None, typer.Option(help="feet, pole, tripod, posts, hanging, none or auto.")] = None,
+    rows: Annotated[list[int] | None, typer.Option(help="Openings above each other: 2 for a double gate.")] = None,
+    columns: Annotated[list[int] | None, typer.Option(help="Openings side by side.")] = None,
     color: Annotated[str | None, typer.Option("--color", "--colour", help='The shape\'s: a name or "#rrggbb".')] = None,
     opening: Annotated[str | None, typer.Option(metavar="WxH", help="The opening in metres.")] = None,
     camera: CameraFile = None,
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
+    through_camera: Annotated[
+        bool | None,
+        typer.Option(
+            "--through-camera/--not-through-camera",
+            help="Whether that camera took the photos. By default, it took those of its size.",
+        ),
+    ] = None,
     backgrounds: Annotated[Path | None, typer.Option(help="A folder tree of photographs without gates.")] = None,
+    rooms: Annotated[Path | None, typer.Option(help="A folder tree of photographs of rooms without gates.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn a photo of your gate into a recipe. Without corners, a local page opens on which to click them."""
-    from gateseg.gates.project.init import PREVIEW, Photo, init
+    """Turn a photo of your gate into a recipe. Without corners, a local page opens on which to confirm its outlines."""
+    from gateseg.gates.project.init import PREVIEW, GivenPhoto, init
 
-    def photos(options: str, *given: list[Any] | None) -> list[Photo]:
+    def photos(options: str, *given: list[Any] | None) -> list[GivenPhoto]:
         if given[0] and not any(given[1:]):
-            return [Photo(path) for path in given[0]]
+            return [GivenPhoto(path) for path in given[0]]
         if len({len(values or []) for values in given}) > 1:
             raise InputError(f"give {options} once for each photo, or no corners at all to click them.")
-        return [
-            Photo(path, (outer, inner)) for path, outer, inner in zip(*(values or [] for values in given), strict=True)
-        ]
+        rows = zip(*(values or [] for values in given), strict=True)
+        return [GivenPhoto(path, (outer, inner)) for path, outer, inner in rows]
 
+    keys = {"shape": shape, "frame": frame, "leds": leds, "support": support, "rows": rows, "columns": columns}
     recipe = init(
         folder,
         fronts=photos("--gate-photo, --outer and --inner", gate_photo, outer, inner),
         backs=photos("--back-photo, --back-outer and --back-inner", back_photo, back_outer, back_inner),
-        shape=shape,
+        keys={key: values for key, values in keys.items() if values},
         color=color,
         opening=parse_size(opening, "--opening") if opening else None,
         camera=load_camera(camera, camera_name, camera_size),
+        through_camera=through_camera,
         backgrounds=backgrounds,
+        rooms=rooms,
+        confirm=not yes,
         overwrite=overwrite,
     )
     print(
@@ -129,7 +158,7 @@ def build(
     out: Out,
     minutes: Annotated[float | None, typer.Option(min=0.01, help="Wall time of the whole command.")] = None,
     eval_data: Annotated[
-        Path | None, typer.Option("--eval", help="Labelled frames to score, or a video to show.")
+        Path | None, typer.Option("--eval", help="Labelled frames to score, or footage to choose frames from.")
     ] = None,
     labels: LabelFiles = None,
     masks: Masks = None,
@@ -149,12 +178,18 @@ def build(
 
     def describe(result: dict[str, Any]) -> str:
         files = f"Model:  {result['model']}\nReport: {result['report']}"
-        return "\n".join([*map(_describe_score, result["scores"]), describe_latency(result["latency"]), files])
+        if result["to_label"]:
+            files += f"\nFrames most worth labelling: {Path(result['to_label'][0]).parent}"
+        verdict = "Can you race with it? {answer}. {reason}".format_map(result["verdict"])
+        return "\n".join([*map(_describe_score, result["scores"]), describe_latency(result["latency"]), verdict, files])
 
     labelling: dict[str, Any] = {"labels": labels, "masks": masks, "category": category, "rest_negative": rest_negative}
     if any(labelling.values()) and not eval_data:
         raise InputError("--labels, --masks, --category and --rest-negative describe the frames of --eval. Give those.")
-    show(build(loaded, out, minutes, eval_data, tolerance, overwrite, started, **labelling), json, describe)
+    result = build(
+        loaded, out, minutes, eval_data, tolerance, overwrite, started, (recipe, settings or ()), **labelling
+    )
+    show(result, json, describe)
 
 
 @app.command(

@@ -20,6 +20,7 @@ from gateseg.geometry.pose import Pose
 
 Length = Annotated[float, Field(ge=0.001, le=100)]
 MAX_SAG = 0.25  # of the opening's height
+MOST_OPENINGS = 8  # above or beside each other
 POST_RISE = 0.5  # how far posts run on above the frame, as a share of the opening's height
 OVERLAP_GAP = 0.0004  # metres between the faces of two frames that share a bar, so that one is in front
 _ALWAYS_STORED = "shape", "frame", "opening", "measured", "border", "depth", "support", "color", "front", "back"
@@ -67,9 +68,9 @@ class Gate(Settings):
     """Of its legs, pole or posts. By default they suit the frame."""
     sag: Annotated[float, Field(ge=0)] = 0.0
     """How far the middle of a rectangle's top hangs below its corners."""
-    rows: Annotated[int, Field(ge=1, le=8)] = 1
+    rows: Annotated[int, Field(ge=1, le=MOST_OPENINGS)] = 1
     """Openings above each other: 2 is a double gate, and more are a ladder."""
-    columns: Annotated[int, Field(ge=1, le=8)] = 1
+    columns: Annotated[int, Field(ge=1, le=MOST_OPENINGS)] = 1
     """Openings side by side."""
     color: ColourName = "orange"
     """Of the faces that have no picture."""

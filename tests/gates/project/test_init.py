@@ -1,46 +1,28 @@
+import shlex
 import shutil
-import subprocess
-import sys
-from urllib.error import HTTPError
-from urllib.parse import urljoin
-from urllib.request import urlopen
 
-import cv2
 import numpy as np
 import pytest
 
 from gateseg import Camera
 from gateseg.data.recipe import Recipe
+from gateseg.gates.project.marks import format_corners as typed
+from gateseg.geometry.gates import Gate
 from gateseg.io.images import load_image, save_image
-
-# A 2 x 1 m opening with borders of 0.25, 0.5, 0.25 and 0.25 m, seen at an angle
-OUTER = np.float32([[0, 0], [2.5, 0], [2.5, 1.75], [0, 1.75]])
-INNER = np.float32([[0.25, 0.5], [2.25, 0.5], [2.25, 1.5], [0.25, 1.5]])
-VIEW = cv2.getPerspectiveTransform(OUTER, np.float32([[100, 60], [520, 110], [500, 400], [90, 420]]))
-CORNERS = [cv2.perspectiveTransform(ring[None], VIEW)[0] for ring in (OUTER, INNER)]
-
-
-def typed(corners):
-    return " ".join(f"{x:.1f},{y:.1f}" for x, y in corners)
 
 
 @pytest.fixture
-def photo(tmp_path):
-    """A blue gate with a lit white rim, in a red room."""
-    image = np.full((480, 640, 3), (255, 0, 0), np.uint8)
-    outer, inner = (ring.round().astype(np.int32) for ring in CORNERS)
-    cv2.fillPoly(image, [outer, inner], (0, 0, 200))
-    cv2.polylines(image, [inner], True, (255, 255, 255), 2)
-    save_image(tmp_path / "my gate é.png", image)
-    return tmp_path / "my gate é.png"
+def photo(blue_gate):
+    return blue_gate
 
 
-def options(photo, outer=CORNERS[0], inner=CORNERS[1]):
-    return "--gate-photo", photo, "--outer", typed(outer), "--inner", typed(inner)
+def options(photo, outer=None, inner=None):
+    outer, inner = photo.outer if outer is None else outer, photo.inner if inner is None else inner
+    return "--gate-photo", photo.path, "--outer", typed(outer), "--inner", typed(inner)
 
 
 def test_a_photo_becomes_a_measured_gate_with_a_clean_face(cli, tmp_path, photo):
-    shuffled = options(photo, CORNERS[0][[2, 0, 3, 1]], CORNERS[1][::-1])
+    shuffled = options(photo, photo.outer[[2, 0, 3, 1]], photo.inner[::-1])
     assert cli("init", tmp_path / "project", *shuffled, "--opening", "2x1").code == 0
     recipe = Recipe.load(tmp_path / "project/recipe.yaml")
     [gate] = recipe.gates
@@ -51,25 +33,19 @@ def test_a_photo_becomes_a_measured_gate_with_a_clean_face(cli, tmp_path, photo)
 
 
 def test_several_photos_a_back_and_a_camera(cli, tmp_path, photo):
-    back = "--back-photo", photo, "--back-outer", typed(CORNERS[0]), "--back-inner", typed(CORNERS[1])
-    assert (
-        cli(
-            "init",
-            tmp_path / "p",
-            *options(photo),
-            *options(photo),
-            *back,
-            "--camera",
-            "fpv",
-            "--backgrounds",
-            tmp_path,
-        ).code
-        == 0
-    )
+    back = "--back-photo", photo.path, "--back-outer", typed(photo.outer), "--back-inner", typed(photo.inner)
+    (tmp_path / "rooms").mkdir()
+    shutil.copy(photo.path, tmp_path / "rooms")
+    others = "--camera", "fpv", "--backgrounds", tmp_path, "--rooms", tmp_path / "rooms", "--support", "hanging"
+    frames = "--frame", "auto", "--frame", "cloth"
+    assert cli("init", tmp_path / "p", *options(photo), *options(photo), *back, *others, *frames).code == 0
     shutil.move(tmp_path / "p", tmp_path / "moved")
     recipe = Recipe.load(tmp_path / "moved/recipe.yaml")
     assert [(bool(gate.back), gate.measured) for gate in recipe.gates] == [(True, False), (False, False)]
+    assert [(gate.frame, gate.support) for gate in recipe.gates] == [("panel", "hanging"), ("cloth", "hanging")]
     assert recipe.camera == Camera.load("fpv")
+    composites = recipe.sources["composites"]
+    assert (composites.backgrounds, composites.rooms) == (tmp_path, tmp_path / "rooms")
 
 
 def test_a_shape_and_a_colour_and_no_overwriting(cli, tmp_path):
@@ -88,14 +64,30 @@ def test_a_shape_may_be_an_outline_or_a_gate_file_that_stays_measured(cli, tmp_p
         assert (gate.shape, gate.measured) == expected
 
 
-def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, photo):
+def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, photo, detected):
     (tmp_path / "text.jpg").write_text("not a picture")
+    save_image(tmp_path / "tiny.png", np.zeros((50, 80, 3), np.uint8))
     for arguments, cause in [
-        (options(tmp_path / "gone.jpg"), "gone.jpg: no such file"),
-        (options(tmp_path / "text.jpg"), "text.jpg: cannot be read as an image"),
-        (options(photo, *CORNERS[::-1]), "not swapped"),
-        (options(photo, CORNERS[0] * 2), "outside the 640x480 photo"),
-        (options(photo, CORNERS[0][:3]), "expected four corners"),
+        (("--gate-photo", tmp_path / "gone.jpg"), "gone.jpg: no such file"),
+        (("--gate-photo", tmp_path / "text.jpg"), "text.jpg: cannot be read as an image"),
+        (("--gate-photo", tmp_path / "tiny.png"), "only 80x50 pixels, too small"),
+        (options(photo, photo.outer / 6, photo.inner / 6), "pixels across, and 64 is the least"),
+        (options(photo, photo.outer, photo.outer + np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])), "too thin"),
+        (options(photo, photo.outer, photo.inner + np.array([60, 0])), "must lie inside the outer one"),
+        (options(photo, photo.outer, np.vstack([[85, 170], photo.inner[1:]])), "must lie inside the outer one"),
+        (options(photo, photo.outer + 350, photo.inner + 350), "outside the 640x480 photo"),
+        (options(photo, np.ones((4, 2)), np.ones((4, 2))), "do not surround a gate"),
+        (("--gate-photo", photo.path, "--yes"), "no gate was found"),
+        ((*options(photo), "--frame", "wood"), "frame: Input should be 'panel'"),
+        ((*options(photo), "--shape", "star"), "'star' is no shape"),
+        ((*options(photo), "--rows", 2, "--rows", 3), "give --rows once"),
+        ((*options(photo), "--columns", 2, "--support", "posts"), "next column's opening"),
+        ((*options(photo), "--frame", "pipe", "--back-photo", photo.path), "no flat back"),
+        ((*options(photo), "--through-camera"), "Give it with --camera"),
+        ((*options(photo), "--through-camera", "--camera", "fpv"), "another aspect ratio"),
+        (("--gate-photo", photo.path, "--opening", "0x1"), "opening.0: Input should be greater"),
+        (("--rooms", tmp_path / "nowhere"), "nowhere"),
+        (options(photo, photo.outer[:3]), "expected four corners"),
         (options(photo)[:4], "once for each photo"),
         (("--color", "ornage"), "'ornage' is no colour"),
         (("--opening", "big"), "WxH"),
@@ -106,33 +98,26 @@ def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, photo):
     assert not (tmp_path / "project").exists()
 
 
-def test_corners_are_clicked_in_a_browser(tmp_path, photo, page, monkeypatch):
-    monkeypatch.setenv("BROWSER", "true")  # the test's browser opens the page, not the desktop's
-    command = [sys.executable, "-m", "gateseg", "init", tmp_path / "project", "--gate-photo", photo, "--opening", "2x1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            url = next(word for word in process.stderr.readline().split() if word.startswith("http"))
-            assert url.startswith("http://127.0.0.1:")
-            with pytest.raises(HTTPError, match="404"):
-                urlopen(urljoin(url, "/photo.jpg"))
-            page.set_viewport_size({"width": 500, "height": 600})  # so that the photo is shown scaled
-            page.goto(url)
-            page.get_by_text("outer corners").wait_for()
-            box = page.locator("#photo").bounding_box()
+def test_a_proposal_is_named_and_its_printed_options_give_the_same_gate(cli, tmp_path, photograph, detected):
+    shot = photograph({"shape": "round", "frame": "pipe", "border": 0.08, "depth": 0.08, "color": "lime"})
+    save_image(tmp_path / "hoop.png", shot.pixels)
+    detected((shot.inner + 3, "round"))
+    first = cli("init", tmp_path / "a", "--gate-photo", tmp_path / "hoop.png", "--yes")
+    assert "shape round, frame pipe (round pipe: its bars are 8% of the opening" in first.err
+    again = shlex.split(first.err.partition("give: ")[2])
+    assert cli("init", tmp_path / "b", "--gate-photo", tmp_path / "hoop.png", *again).code == 0
+    gate = Gate.load(tmp_path / "a/gate.yaml")
+    assert gate == Gate.load(tmp_path / "b/gate.yaml") and gate.front is None and np.argmax(gate.rgb) == 1
 
-            def click(rings):
-                for x, y in (np.concatenate(rings) + 0.5).tolist():
-                    page.mouse.click(box["x"] + x * box["width"] / 640, box["y"] + y * box["height"] / 480)
-                page.click("#save")
 
-            click(CORNERS[::-1])
-            page.get_by_text("not swapped").wait_for()
-            for _ in range(8):
-                page.click("#undo")
-            click(CORNERS)
-            page.get_by_text("Saved").wait_for()
-            assert process.wait(120) == 0
-        finally:
-            process.kill()
-    [gate] = Recipe.load(tmp_path / "project/recipe.yaml").gates
-    assert gate.border == pytest.approx((0.25, 0.5, 0.25, 0.25), abs=0.01)
+def test_a_frame_of_the_camera_is_undistorted_and_another_photo_is_not(cli, tmp_path, photograph):
+    shot = photograph({}, camera=Camera.load("fpv"), distance=1.1, aim=(0.25, 0))
+    shot.path, errors = tmp_path / "frame.png", {}
+    save_image(shot.path, shot.pixels)
+    for name, more in {"fisheye": [], "pinhole": ["--not-through-camera"]}.items():
+        result = cli("init", tmp_path / name, *options(shot), "--camera", "fpv", *more)
+        assert ("taken to be a frame of --camera" in result.err) == (name == "fisheye")
+        gate = Gate.load(tmp_path / name / "gate.yaml")
+        errors[name] = np.abs(np.array(gate.opening + gate.border) - (1.5, 1.5, *[0.3] * 4)).max()
+        assert name == "pinhole" or load_image(gate.front)[..., 0].max() < 50
+    assert errors["fisheye"] < 0.01 and errors["pinhole"] > 0.1
