@@ -89,5 +89,5 @@ def test_eval_agrees_with_the_reference_scorer(real_data, cli, tmp_path, name, t
     command = [sys.executable, script, folder, tmp_path / "out/masks", f"--tolerance={tolerance}"]
     reference = json.loads(subprocess.check_output(command))
     ours = cli("eval", folder, "--tolerance", tolerance, "--json").json
-    assert 0 < reference["edge_f1"] < 1
+    assert reference["edge_f1"] > 0.5
     assert {key: ours[key] for key in reference} == pytest.approx(reference, abs=2e-4)
