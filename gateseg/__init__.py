@@ -9,11 +9,24 @@ if TYPE_CHECKING:
     from gateseg.core.errors import InputError
     from gateseg.flight.commands import Command, Velocity
     from gateseg.gates.detector import Detection, Detector
+    from gateseg.gates.localisation.localizer import Localizer
+    from gateseg.gates.localisation.tracker import Tracker
     from gateseg.geometry.camera import Camera
     from gateseg.hallway.navigator import Navigator
     from gateseg.racing.pilot import Pilot
 
-__all__ = ["Camera", "Command", "Detection", "Detector", "InputError", "Navigator", "Pilot", "Velocity"]
+__all__ = [
+    "Camera",
+    "Command",
+    "Detection",
+    "Detector",
+    "InputError",
+    "Localizer",
+    "Navigator",
+    "Pilot",
+    "Tracker",
+    "Velocity",
+]
 
 # ONNX Runtime otherwise reports to its maker, even after `disable_telemetry_events`. It reads this as it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -24,8 +37,10 @@ _HOMES = {
     "Detection": "gates.detector",
     "Detector": "gates.detector",
     "InputError": "core.errors",
+    "Localizer": "gates.localisation.localizer",
     "Navigator": "hallway.navigator",
     "Pilot": "racing.pilot",
+    "Tracker": "gates.localisation.tracker",
     "Velocity": "flight.commands",
 }
 

@@ -11,6 +11,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.files import read_text
 
 _MIN_SEPARATORS = 6  # in a row of any table that we read
+_MISSING_VALUES = ("", "nan", "-nan", "na", "n/a", "null", "none")
 
 
 def _separator(lines: list[str]) -> str:
@@ -68,3 +69,18 @@ def to_number(cell: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def first_data_row(rows: Sequence[tuple[int, list[str]]]) -> int | None:
+    """Return the index of a log's first row of numbers, below any titles and header."""
+    numeric = (2 * sum(to_number(cell) is not None for cell in cells) > len(cells) > 3 for _, cells in rows[:200])
+    return next((index for index, is_data in enumerate(numeric) if is_data), None)
+
+
+def number_at(path: Path, line: int, cells: list[str], column: int) -> float:
+    """Read a log's cell. A missing value is NaN."""
+    cell = cells[column] if column < len(cells) else ""
+    number = to_number(cell)
+    if number is None and cell.lower() not in _MISSING_VALUES:
+        raise InputError(f"{path}, line {line}: '{cell[:40]}' in column {column + 1} is not a number.")
+    return math.nan if number is None else number

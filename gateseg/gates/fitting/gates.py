@@ -7,12 +7,14 @@ import numpy as np
 
 from gateseg.core.images import Size, rescale_points, size_of
 from gateseg.core.progress import log
-from gateseg.gates.detected import DetectedGate, solve_pose
+from gateseg.gates.detected import DetectedGate, Sizes, openings_of
 from gateseg.gates.fitting.grouping import find_candidates
 from gateseg.gates.fitting.strokes import find_ridges
+from gateseg.gates.localisation.gate_pose import solve_pose
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.corners import sort_corners
 from gateseg.geometry.polylines import in_frame
+from gateseg.geometry.pose import Vector
 
 FITTED_SHAPES = {"rectangle", "round"}
 MIN_CONFIDENCE = 0.2
@@ -41,7 +43,8 @@ def find_gates(
     size: Size,
     shapes: set[str],
     camera: Camera | None = None,
-    opening: tuple[float, float] | None = None,
+    opening: Sizes | None = None,
+    gravity: Vector | None = None,
 ) -> list[DetectedGate]:
     """Return the gates in the mask of a frame of this size, the most confident first.
 
@@ -67,6 +70,8 @@ def find_gates(
         visible &= in_frame(corners, size)
         pose, shape = None, "round" if len(candidate.lines) == 1 else "rectangle"
         if camera and opening and candidate.complete:
-            pose = solve_pose(camera, rescale_points(corners, size, camera.size), opening, shape)
+            # All four sides were traced, so a corner is known even where it is hidden.
+            pixels, openings = rescale_points(corners, size, camera.size), openings_of(opening, shape)
+            pose = solve_pose(camera, pixels, openings, shape, gravity=gravity, pixel_scale=size[0] / camera.width)
         gates.append(DetectedGate(corners, visible, candidate.confidence, pose, shape))
     return sorted(gates, key=lambda gate: -gate.confidence)
