@@ -139,7 +139,7 @@ def write_bag(path: Path, scene: Scene, flight: Flight, frames: int, distinct: i
 
 def check(bag: Path, track: Track, scene: Scene, flight: Flight) -> dict[str, float]:
     """Return how far the labels from the bag's poses lie from the true ones, in pixels, both ways."""
-    footage = Footage(path=bag, track=track, mount=MOUNT, readout=flight.readout)
+    footage = Footage(path=bag, track=track, mount=MOUNT, readout=flight.readout, refine=False)
     distances, corners, mismatched = [], [], 0
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()

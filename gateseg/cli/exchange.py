@@ -20,6 +20,18 @@ LabelFiles = Annotated[Path | None, _option("A label file or folder. The default
 Masks = Annotated[str | None, _option("What masks and polygons cover.", "frame|opening|edge")]
 Category = Annotated[str | None, _option("The class that is the gate, if its name does not say.")]
 RestNegative = Annotated[bool, typer.Option("--rest-negative", help="Frames with no label of a gate show none.")]
+Topic = Annotated[str | None, _option("The image topic of a bag.")]
+CameraOverride = Annotated[str | None, _option("The frames' calibration file, in place of a recorded one.")]
+MountOption = Annotated[
+    str | None,
+    _option("The camera on the drone: x,y,z,tilt[,yaw,roll] in metres and degrees, a file, or optical."),
+]
+Poses = Annotated[Path | None, _option("A TUM or CSV pose log, or a bag. The default is SOURCE.")]
+PoseTopic = Annotated[str | None, _option("The bag's pose topic, or /tf:FRAME.")]
+TimeOffset = Annotated[float, _option("Seconds to add to a frame's time to get the log's.")]
+MaxGap = Annotated[float, _option("Seconds between two poses, beyond which a frame has no pose.")]
+Readout = Annotated[float, _option("A rolling shutter's seconds from the first row to the last.")]
+Fps = Annotated[float | None, _option("Time the frames at this rate, from 0.")]
 
 
 def _angles(text: str | None, option: str) -> list[float]:
@@ -46,8 +58,8 @@ def import_(
     masks: Masks = None,
     category: Category = None,
     rest_negative: RestNegative = False,
-    topic: Annotated[str | None, _option("The image topic of a bag.")] = None,
-    camera: Annotated[str | None, _option("The frames' calibration file, in place of a recorded one.")] = None,
+    topic: Topic = None,
+    camera: CameraOverride = None,
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
     to_camera: Annotated[str | None, _option("Reproject to this calibration file, or the bundled fpv.")] = None,
@@ -56,16 +68,15 @@ def import_(
     rotation: Annotated[str | None, _option("Turn the frames left, down and clockwise, in degrees.", "Y,P,R")] = None,
     sweep: Annotated[str | None, _option("Turn each frame at random, by up to these degrees more.", "Y,P,R")] = None,
     track: Annotated[str | None, _option("Label from poses: a track file, or a bundled name.")] = None,
-    mount: Annotated[
-        str | None,
-        _option("The camera on the drone: x,y,z,tilt[,yaw,roll] in metres and degrees, a Kalibr file, or optical."),
-    ] = None,
-    poses: Annotated[Path | None, _option("A TUM or CSV pose log, or a bag. The default is SOURCE.")] = None,
-    pose_topic: Annotated[str | None, _option("The bag's pose topic, or /tf:FRAME.")] = None,
-    time_offset: Annotated[float, _option("Seconds to add to a frame's time to get the log's.")] = 0.0,
-    max_gap: Annotated[float, _option("Seconds between two poses, beyond which frames stay unlabelled.")] = 0.15,
-    readout: Annotated[float, _option("A rolling shutter's seconds from the first row to the last.")] = 0.0,
-    fps: Annotated[float | None, _option("Time the frames at this rate, from 0.")] = None,
+    mount: MountOption = None,
+    poses: Poses = None,
+    pose_topic: PoseTopic = None,
+    time_offset: TimeOffset = 0.0,
+    max_gap: MaxGap = 0.15,
+    readout: Readout = 0.0,
+    fps: Fps = None,
+    refine: Annotated[bool, _option("Fit the track, mount and offset to the frames, and correct each pose.")] = True,
+    refine_model: Annotated[str | None, _option("The detector for that. The default is general-large.")] = None,
     size: Annotated[str | None, _option("Size of the stored pictures. The default is the camera's.", "WxH")] = None,
     count: Annotated[int | None, _option("Take this many frames, evenly spaced, labelled ones first.", min=1)] = None,
     workers: Annotated[int | None, _option("Processes. The default is one for each core.", min=1)] = None,
@@ -75,7 +86,7 @@ def import_(
     """Make a dataset of real frames, or finish an interrupted one.
 
     Labels are a corner CSV, AlphaPilot JSON, COCO, CVAT XML, LabelMe, YOLO pose or segment, or masks; or they are
-    projected from a pose log. A frame with no label entry is unlabelled.
+    projected from a pose log, and refined by what the frames show. A frame with no label entry is unlabelled.
     """
     from gateseg.core.config import validate
     from gateseg.data.info import source_figures
@@ -90,6 +101,7 @@ def import_(
     settings |= {"labels": labels, "masks": masks, "category": category, "rest_negative": rest_negative}
     settings |= {"track": track, "mount": mount, "poses": poses, "pose_topic": pose_topic, "fps": fps}
     settings |= {"time_offset": time_offset, "max_gap": max_gap, "readout": readout}
+    settings |= {"refine": refine, "refine_model": refine_model}
     footage = validate(Footage, settings, source)
     dataset = import_footage(
         footage,

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, policy
+from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, policy, survey
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
 from gateseg.core.extras import not_installed
@@ -20,6 +20,7 @@ app = commands("From a photo of a racing gate to a trained, exported and timed g
 app.add_typer(detector.app)
 app.add_typer(deploy.app)
 app.add_typer(calibrate.app)
+app.add_typer(survey.app)
 app.add_typer(fly.app)
 data.app.add_typer(exchange.app)
 app.add_typer(data.app, name="data")

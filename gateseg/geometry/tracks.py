@@ -12,6 +12,13 @@ from gateseg.geometry.gates import GateReference, PlacedGate
 from gateseg.geometry.pose import Pose, rotation
 
 
+def euler_deg(axes: np.ndarray) -> tuple[float, float, float]:
+    """Return the yaw, pitch and roll of a rotation, even in gimbal lock: a dive gate's, or a downward camera's."""
+    yaw, pitch = math.atan2(axes[1, 0], axes[0, 0]), -math.atan2(axes[2, 0], math.hypot(axes[0, 0], axes[1, 0]))
+    rest = rotation(yaw, pitch).T @ axes
+    return math.degrees(yaw), math.degrees(pitch), math.degrees(math.atan2(rest[2, 1], rest[1, 1]))
+
+
 class TrackGate(Settings):
     """One gate's place. At a yaw of 0 it is flown through along +x."""
 
@@ -61,3 +68,7 @@ class Track(Settings):
             )
             for entry in self.gates
         ]
+
+    def openings(self) -> list[PlacedGate]:
+        """Return a gate for each opening, so a double gate gives two."""
+        return [one for placed in self.placed() for one in placed.openings()]

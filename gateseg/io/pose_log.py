@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gateseg.core.errors import InputError
+from gateseg.geometry.pose import Pose
 from gateseg.io.bags.containers import open_container
 from gateseg.io.bags.messages import FOXGLOVE, field, stamp
-from gateseg.io.tables import read_rows, refuse_thousands, to_number
+from gateseg.io.tables import first_data_row, number_at, read_rows, refuse_thousands
 
 POSE_KINDS = (
     "geometry_msgs/msg/PoseStamped",
@@ -46,7 +48,20 @@ _NAMES = {
     **{rotor: [f"(rotor|motor|omega)(speed)?{rotor[-1]}"] for rotor in ROTORS},
 }
 MAX_MEDIAN_SPEED = 150  # m/s; a faster log is in other units
-_MISSING_VALUES = ("", "nan", "-nan", "na", "n/a", "null", "none")
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A camera's poses and rates at some times, a row for each, in world axes."""
+
+    positions: np.ndarray
+    rotations: np.ndarray
+    velocities: np.ndarray
+    spins: np.ndarray
+
+    def take(self, rows: list[int]) -> "Motion":
+        """Return it at some of its times."""
+        return Motion(self.positions[rows], self.rotations[rows], self.velocities[rows], self.spins[rows])
 
 
 @dataclass(frozen=True)
@@ -102,6 +117,21 @@ class PoseLog:
         positions = (1 - share) * self.positions[before] + share * self.positions[before + 1]
         return positions, start * Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())
 
+    @cached_property
+    def period(self) -> float:
+        """The usual seconds between two poses."""
+        return float(np.median(np.diff(self.times)))
+
+    def motion(self, times: np.ndarray, mount: Pose, span: float) -> Motion:
+        """Return the motion of a camera that has this pose on the body. Its rates are means over `span` seconds."""
+
+        def camera_at(times: np.ndarray) -> tuple[np.ndarray, Rotation]:
+            positions, attitudes = self.at(times)
+            return positions + attitudes.apply(mount.position), attitudes * Rotation.from_matrix(mount.rotation)
+
+        (start, before), (positions, turns), (end, after) = (camera_at(times + side * span / 2) for side in (-1, 0, 1))
+        return Motion(positions, turns.as_matrix(), (end - start) / span, (after * before.inv()).as_rotvec() / span)
+
 
 def _find_columns(cells: list[str]) -> dict[str, tuple[int, float | None]]:
     """Return the number of each quantity's column, and its unit where a header gives one."""
@@ -127,10 +157,9 @@ def _find_columns(cells: list[str]) -> dict[str, tuple[int, float | None]]:
 def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
     """Read TUM's 8 columns, or a table whose header names a time, a position and an attitude."""
     rows = read_rows(path)
-    is_data = [2 * sum(to_number(cell) is not None for cell in cells) > len(cells) > 3 for _, cells in rows[:200]]
-    if True not in is_data:
+    if (start := first_data_row(rows)) is None:
         raise InputError(f"{path}: no poses in it. Give rows of {' '.join(TUM)}, or a CSV file with such a header.")
-    above, rows = rows[: is_data.index(True)], rows[is_data.index(True) :]
+    above, rows = rows[:start], rows[start:]
     headers = [cells for _, cells in above if len(_find_columns(cells)) > 2]
     if headers:
         below = [cell.strip("[]()").casefold() for cell in above[-1][1]]  # perhaps a row of units
@@ -153,7 +182,7 @@ def read_pose_file(path: Path, others: tuple[str, ...] = ()) -> PoseLog:
     numbers = [columns[quantity][0] for quantity in wanted]
     kept = [(line, cells) for line, cells in rows if not cells[0].startswith("#") and cells not in headers]
     refuse_thousands(path, kept, digits=3)
-    table = np.array([[_cell(path, line, cells, number) for number in numbers] for line, cells in kept])
+    table = np.array([[number_at(path, line, cells, number) for number in numbers] for line, cells in kept])
     units = [columns[quantity][1] for quantity in wanted]
     units[0] = units[0] or epoch_unit(table[0, 0])
     table *= [unit or 1 for unit in units]
@@ -176,14 +205,6 @@ def _quaternions(path: Path, cells: np.ndarray) -> np.ndarray:
     if (odd := np.flatnonzero(skewed | (np.linalg.det(matrices) < 0))).size:
         raise InputError(f"{path}: {_MATRIX[0]} to {_MATRIX[-1]} of pose {odd[0] + 1} are no rotation. Check them.")
     return Rotation.from_matrix(matrices).as_quat() if len(cells) else np.empty((0, 4))
-
-
-def _cell(path: Path, line: int, cells: list[str], column: int) -> float:
-    cell = cells[column] if column < len(cells) else ""
-    number = to_number(cell)
-    if number is None and cell.lower() not in _MISSING_VALUES:
-        raise InputError(f"{path}, line {line}: '{cell[:40]}' in column {column + 1} is not a number.")
-    return math.nan if number is None else number
 
 
 def read_pose_topic(path: Path, wanted: str | None) -> PoseLog:

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from output_checks import at_write, check_output_folder, commands_with_out, files_in, plant
+from surveyed_flight import small_survey
 
 from gateseg import InputError
 from gateseg.core.outputs import output_folder
@@ -31,6 +32,7 @@ COMMANDS = {
     "predict": "{inputs}/frames --prelabels",
     "export": "general",
     "calibrate": "{inputs}/frames",
+    "survey": "{inputs}/frames",
     "data generate": "{inputs}/tiny.yaml --workers 1",
     "data import": "{inputs}/frames --workers 1",
     "data export": "{dataset} --format masks",
@@ -75,6 +77,10 @@ def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, 
         monkeypatch.setattr(calibrate, "_find_views", lambda video: (None, (2, 2), None))
         monkeypatch.setattr(calibrate, "fit_lens", lambda *_: fit)
         monkeypatch.setattr(calibrate, "_check_fit", lambda *_: 0.0)
+    if name == "survey":
+        from gateseg.gates.survey.command import Survey
+
+        monkeypatch.setattr(Survey, "fit", lambda _: small_survey())
 
     def run(out, *more):
         where = {"init": [out], "calibrate": ["--out", out / "camera.yaml"]}.get(name, ["--out", out])

@@ -1,37 +1,38 @@
 """One input of real frames, and where each frame's labels come from."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from gateseg.core.config import ExistingPath, Lowercase, Settings, by_name
+from gateseg.core.bundled import locate
+from gateseg.core.config import ExistingPath, Lowercase
 from gateseg.core.errors import InputError
-from gateseg.core.files import find_files
+from gateseg.core.files import checksum, find_files
 from gateseg.core.progress import log
-from gateseg.data.recordings.bags import Bag
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.recordings.finding import find_recordings
 from gateseg.data.recordings.stills import Images
 from gateseg.data.recordings.videos import Video
 from gateseg.data.sources import fingerprint
 from gateseg.data.store import MANIFEST
-from gateseg.gates.sources.pose_labels import Mount, PoseLabeller, pose_labellers
-from gateseg.geometry.calibration_files.camera_yaml import CameraReference
+from gateseg.gates.sources.logged_footage import MAX_GAP_SECONDS, LoggedFootage, ModelReference
+from gateseg.gates.sources.pose_labels import PoseLabeller, pose_labellers
+from gateseg.gates.survey.estimate import Flight
+from gateseg.gates.survey.fit import Given
+from gateseg.gates.survey.labelling import RefinedLabeller
+from gateseg.gates.survey.recording import DEFAULT_MODEL, refined_labellers
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.regions import Meaning
-from gateseg.geometry.tracks import Track
-from gateseg.io.bags.containers import bag_files, is_bag
+from gateseg.io.bags.containers import bag_files
 from gateseg.io.labels.annotation import Annotation, LabelSet, required
 from gateseg.io.labels.finding import corner_table, match_frames, read_labels
 from gateseg.io.labels.masks import is_mask
-from gateseg.io.pose_log import PoseLog, read_pose_file, read_pose_topic
 
-MAX_GAP_SECONDS = 0.15
 _LABEL_SUFFIXES = frozenset({".json", ".txt", ".csv", ".xml"})
 
 
@@ -41,11 +42,11 @@ class FrameRef(NamedTuple):
     recording: Recording
     entry: Entry
     camera: Camera | None
-    labeller: Annotation | PoseLabeller | None = None
+    labeller: Annotation | PoseLabeller | RefinedLabeller | None = None
 
     @property
     def labelled(self) -> bool:
-        """Whether it will carry a supervised loss."""
+        """Whether it will carry a supervised loss, unless it turns out not to confirm its pose log."""
         return self.labeller is not None or self.entry.labelled
 
 
@@ -63,14 +64,8 @@ class Inventory:
     """The entries of frames whose gates have only boxes, by their place in `refs`."""
 
 
-class Footage(Settings):
+class Footage(LoggedFootage):
     """One of a source's `inputs`."""
-
-    path: ExistingPath
-    """A bag, a video, an image, a folder of any of these, or an imported dataset."""
-    topic: str | None = None
-    camera: CameraReference | None = None
-    """The calibration of these frames, in place of any that was recorded."""
 
     labels: ExistingPath | None = None
     """A label file or folder. The default is a corners.csv in `path`."""
@@ -81,19 +76,10 @@ class Footage(Settings):
     rest_negative: bool = False
     """Whether the frames that have no label of the gate's class show no gate."""
 
-    track: Annotated[Track | None, by_name("track", Track.load)] = None
-    mount: Mount | None = None
-    poses: ExistingPath | None = None
-    """A pose log, or a bag with one. The default is the bag that holds the frames."""
-    pose_topic: str | None = None
-    time_offset: float = 0.0
-    """Seconds to add to a frame's time to get the log's."""
-    max_gap: PositiveFloat = MAX_GAP_SECONDS
-    """Frames between two poses that are more seconds apart stay unlabelled."""
-    readout: Annotated[float, Field(ge=0, le=0.1)] = 0.0
-    """A rolling shutter's seconds from the first row to the last."""
-    fps: PositiveFloat | None = None
-    """Gives frame n the time n / fps, in place of its own timestamp."""
+    refine: bool = True
+    """Whether labels from a pose log are fitted to the frames, or projected from the figures as they are given."""
+    refine_model: ModelReference | None = None
+    """The detector for that fit. The default is the bundled general-large."""
 
     @model_validator(mode="after")
     def _one_way_to_label(self) -> "Footage":
@@ -103,9 +89,19 @@ class Footage(Settings):
                 raise ValueError(f"labels from a pose log need the {' and the '.join(missing)}")
             if self.labels or self.masks or self.rest_negative:
                 raise ValueError("labels come from a pose log or from files, not both")
-        if self.pose_topic and self.poses and not is_bag(self.poses):
-            raise ValueError("a pose topic is for a bag, but the poses are a table")
+        if self.refine_model and not self.refine:
+            raise ValueError("a model to refine with is given, but refining is off")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out the default refinement, so that an input still equals its record in an earlier dataset."""
+        unused = {"refine": True, "refine_model": None}
+        return {key: value for key, value in dump(self).items() if key not in unused or value != unused[key]}
+
+    @property
+    def _detector(self) -> Path:
+        return self.refine_model or locate("model", DEFAULT_MODEL)
 
     @cached_property
     def inventory(self) -> Inventory:
@@ -130,6 +126,8 @@ class Footage(Settings):
         inventory.fingerprints[str(self.path)] = fingerprint(files)
         if self.poses:
             inventory.fingerprints[f"the pose log {self.poses}"] = fingerprint(bag_files(self.poses))
+        if self.track and self.refine:
+            inventory.fingerprints[f"the detector {self._detector}"] = checksum(self._detector)
         if origin:
             inventory.fingerprints[f"the labelling in {origin}"] = fingerprint(labels.files)
         elif not any(ref.labelled for ref in inventory.refs):
@@ -161,12 +159,6 @@ class Footage(Settings):
             note = " Boxes count for gate F1, but give no edges." if inventory.boxed else ""
             log.warning("%s: skipped labels: %s.%s", origin, reasons, note)
 
-    @cached_property
-    def _shared_log(self) -> PoseLog | None:
-        if self.poses is None:
-            return None
-        return read_pose_topic(self.poses, self.pose_topic) if is_bag(self.poses) else read_pose_file(self.poses)
-
     def _from_poses(self, refs: list[FrameRef]) -> list[FrameRef]:
         assert self.track and self.mount
         recording, camera = refs[0].recording, refs[0].camera
@@ -174,26 +166,15 @@ class Footage(Settings):
             raise InputError(
                 f"{recording.path}: labels from a pose log need its calibration (--camera, or the input's 'camera')."
             )
-        if not self.poses and not isinstance(recording, Bag):
-            raise InputError(f"{recording.path}: it holds no poses. Give a log with --poses ('poses' in a recipe).")
-        poses = self._shared_log or read_pose_topic(recording.path, self.pose_topic)
-        times = np.arange(len(refs)) / self.fps if self.fps else np.array([ref.entry.time for ref in refs], float)
-        if np.isnan(times).any():
-            raise InputError(
-                f"{refs[int(np.isnan(times).argmax())].entry.path}: its name is no time stamp, so it has no place "
-                "in the pose log. Give the frames' rate with --fps ('fps' in a recipe)."
-            )
-        times = times + self.time_offset + self.mount.time_shift
-        covered = np.flatnonzero(poses.covers(times, self.max_gap))
-        if not len(covered):
-            raise InputError(
-                f"{recording.path}: no frame has a pose. With the offset, frames run from {times.min():.3f} to "
-                f"{times.max():.3f} s, and poses from {poses.times[0]:.3f} to {poses.times[-1]:.3f} s, about "
-                f"{np.median(np.diff(poses.times)):.3g} s apart. Set --time-offset or --max-gap."
-            )
+        poses, covered, times = self.on_log(recording, [ref.entry for ref in refs])
         if len(covered) < len(refs):
             log.warning("%s: %d frames have no pose, and stay unlabelled.", recording.path, len(refs) - len(covered))
-        labellers = pose_labellers(poses, times[covered], self.mount, self.track, self.readout)
+        labellers: Sequence[PoseLabeller | RefinedLabeller]
+        if self.refine:
+            flight, given = Flight(poses, times, camera, self.readout), Given(self.track, self.mount.pose)
+            labellers = refined_labellers(recording, [refs[n].entry for n in covered], flight, given, self._detector)
+        else:
+            labellers = pose_labellers(poses, times, self.mount, self.track, self.readout)
         for number, labeller in zip(covered, labellers, strict=True):
             refs[number] = refs[number]._replace(labeller=labeller)
         return refs

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from pydantic import ValidationInfo, model_validator
-from scipy.spatial.transform import Rotation
 
 from gateseg.core.config import Settings, base_folder, read_yaml
 from gateseg.core.images import Size
@@ -17,7 +16,7 @@ from gateseg.geometry.edges import Labels, project_gates
 from gateseg.geometry.faces import to_planes
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, Shot, rotation
-from gateseg.geometry.tracks import Track
+from gateseg.geometry.tracks import Track, euler_deg
 from gateseg.io.pose_log import PoseLog
 from gateseg.io.tables import to_number
 
@@ -26,7 +25,7 @@ class Mount(Settings):
     """Where the camera sits on the body whose poses are logged, in its axes: forward, left, up.
 
     It may also be written as `x,y,z,tilt[,yaw,roll]`, as `optical` when the log is of the camera's own axes (right,
-    down, forward), or as a Kalibr file with `T_cam_imu`.
+    down, forward), as a file of these keys, such as `gateseg survey` writes, or as a Kalibr file with `T_cam_imu`.
     """
 
     position: tuple[float, float, float] = (0, 0, 0)
@@ -44,15 +43,15 @@ class Mount(Settings):
         if isinstance(value, str):
             path, _, camera = value.rpartition(":") if ":cam" in value else (value, "", "cam0")
             if value.lower() == "optical":
-                return _fields(Pose())
+                return mount_fields(Pose())
             if (file := base_folder(info) / Path(path).expanduser()).is_file():
-                return _from_kalibr(file, camera)
+                return _from_file(file, camera)
             value = [to_number(cell) for cell in value.replace(",", " ").split()]
         if not isinstance(value, list | tuple):
             return value
         if len(value) not in (4, 6) or None in value:
             raise ValueError(
-                "give x,y,z,tilt or x,y,z,tilt,yaw,roll in metres and degrees, a Kalibr file, or 'optical'"
+                "give x,y,z,tilt or x,y,z,tilt,yaw,roll in metres and degrees, a mount or Kalibr file, or 'optical'"
             )
         return {"position": value[:3], **dict(zip(("tilt_deg", "yaw_deg", "roll_deg"), value[3:], strict=False))}
 
@@ -63,17 +62,16 @@ class Mount(Settings):
         return Pose(np.array(self.position, float), rotation(*angles) @ CAMERA_IN_BODY)
 
 
-def _fields(pose: Pose) -> dict[str, Any]:
-    """Return the `Mount` fields of a camera's pose, even in gimbal lock: a camera often looks along the body's z."""
-    turn = pose.rotation @ CAMERA_IN_BODY.T
-    yaw, tilt = math.atan2(turn[1, 0], turn[0, 0]), math.atan2(turn[2, 0], math.hypot(turn[0, 0], turn[1, 0]))
-    rest = rotation(yaw, -tilt).T @ turn
-    angles = {"tilt_deg": tilt, "yaw_deg": yaw, "roll_deg": math.atan2(rest[2, 1], rest[1, 1])}
-    return {"position": pose.position.tolist(), **{name: math.degrees(angle) for name, angle in angles.items()}}
+def mount_fields(pose: Pose) -> dict[str, Any]:
+    """Return the `Mount` fields of a camera's pose."""
+    yaw, pitch, roll = euler_deg(pose.rotation @ CAMERA_IN_BODY.T)
+    return {"position": pose.position.tolist(), "tilt_deg": -pitch, "yaw_deg": yaw, "roll_deg": roll}
 
 
-def _from_kalibr(path: Path, camera: str) -> dict[str, Any]:
+def _from_file(path: Path, camera: str) -> dict[str, Any]:
     tree = read_yaml(path)
+    if isinstance(tree, dict) and tree.keys() & Mount.model_fields.keys():
+        return tree
     try:
         entry = tree[camera]
         matrix = np.array(entry["T_cam_imu" if "T_cam_imu" in entry else "T_imu_cam"], float).reshape(4, 4)
@@ -81,7 +79,7 @@ def _from_kalibr(path: Path, camera: str) -> dict[str, Any]:
         raise ValueError(f"{path} has no 4x4 T_cam_imu or T_imu_cam under {camera}") from None
     pose = Pose(matrix[:3, 3], matrix[:3, :3])
     shift = entry.get("timeshift_cam_imu") or 0.0
-    return _fields(pose.inverse() if "T_cam_imu" in entry else pose) | {"time_shift": shift}
+    return mount_fields(pose.inverse() if "T_cam_imu" in entry else pose) | {"time_shift": shift}
 
 
 @dataclass(frozen=True)
@@ -104,16 +102,12 @@ class PoseLabeller:
 
 def pose_labellers(log: PoseLog, times: np.ndarray, mount: Mount, track: Track, readout: float) -> list[PoseLabeller]:
     """Return a labeller for each time on the log's clock, which is the middle of a frame's exposure."""
-    gates, in_body = [one for placed in track.placed() for one in placed.openings()], mount.pose
-    occluders = to_planes(np.concatenate([gate.faces() for gate in gates]))
+    gates = track.openings()
+    occluders, motion = occluders_of(gates), log.motion(times, mount.pose, max(readout, 1e-3))
+    rows = zip(motion.positions, motion.rotations, motion.velocities, motion.spins, strict=True)
+    return [PoseLabeller(gates, occluders, Pose(p, r), velocity, spin, readout) for p, r, velocity, spin in rows]
 
-    def camera_at(times: np.ndarray) -> tuple[np.ndarray, Rotation]:
-        positions, attitudes = log.at(times)
-        return positions + attitudes.apply(in_body.position), attitudes * Rotation.from_matrix(in_body.rotation)
 
-    span = max(readout, 1e-3)
-    (start, before), (positions, turns), (end, after) = (camera_at(times + side * span / 2) for side in (-1, 0, 1))
-    motions = zip(
-        positions, turns.as_matrix(), (end - start) / span, (after * before.inv()).as_rotvec() / span, strict=True
-    )
-    return [PoseLabeller(gates, occluders, Pose(p, r), velocity, spin, readout) for p, r, velocity, spin in motions]
+def occluders_of(gates: Sequence[PlacedGate]) -> np.ndarray:
+    """Return the solid faces of gates and their stands."""
+    return to_planes(np.concatenate([gate.faces() for gate in gates]))

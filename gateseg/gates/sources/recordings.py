@@ -21,6 +21,7 @@ from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job, SourceSettings
 from gateseg.data.store import VALIDATION_SHARE, spread
 from gateseg.gates.sources.footage import Footage, FrameRef
+from gateseg.gates.survey.labelling import RefinedLabeller
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.reprojection import Reprojection, aim
 from gateseg.io.original_jpeg import original_jpeg
@@ -144,7 +145,10 @@ def read_frames(refs: Sequence[FrameRef], skipped: list[str]) -> Iterator[tuple[
                     camera.check_frame(size)
                 camera = camera and camera.resized(size)
                 if labeller:
-                    labels, valid = labeller.label(size, camera)
+                    if isinstance(labeller, RefinedLabeller):
+                        labels, valid = labeller.label(sample.image)
+                    else:
+                        labels, valid = labeller.label(size, camera)
                     if sample.valid is not None:
                         valid = sample.valid if valid is None else valid & sample.valid
                     sample = replace(sample, labels=labels, valid=valid)

@@ -117,7 +117,7 @@ def test_labels_by_hand_with_an_offset_a_gap_and_no_gate(tmp_path, cli):
         "10 0 0 1.5 0 0 0 1\n10.1 1 0 1.5 0 0 0 1\n11 0 0 1 0 0 1 0\n11.1 0 0 1 0 0 1 0\n"
     )
     command = ["data", "import", tmp_path / "frames", "--out", tmp_path / "out", "--camera", tmp_path / "camera.yaml"]
-    command += ["--track", tmp_path / "track.yaml", "--poses", tmp_path / "log.txt"]
+    command += ["--track", tmp_path / "track.yaml", "--poses", tmp_path / "log.txt", "--no-refine"]
     assert "need the mount" in cli(*command).err
     assert "frames run from 0.050 to 9.000 s, and poses from 10.000" in cli(*command, "--mount", "0.5,0,0,0").err
     result = cli(*command, "--mount", "0.5,0,0,0", "--time-offset", 10, "--json").json
@@ -134,7 +134,7 @@ def test_kalibrs_time_shift_adds_to_the_offset(tmp_path):
         "cam0: {T_cam_imu: [[0,-1,0,0], [0,0,-1,0], [1,0,0,0], [0,0,0,1]], timeshift_cam_imu: -0.03}"
     )
     inputs = {"path": tmp_path / "frames", "poses": tmp_path / "log.txt", "mount": str(tmp_path / "k.yaml")}
-    (take,) = Footage(**inputs, camera="fpv", track="figure8", time_offset=10).inventory.refs
+    (take,) = Footage(**inputs, camera="fpv", track="figure8", time_offset=10, refine=False).inventory.refs
     assert take.labeller.pose.position == pytest.approx([0.7, 0, 1.5])  # Kalibr's t_imu = t_cam + shift
 
 
@@ -170,7 +170,7 @@ def test_reprojected_pose_labels_lie_on_the_edge_in_the_picture(flight_bag, tmp_
     flight = flight_bag.Flight(track, 7, replace(flight_bag.CAMERA, distortion=(-0.2, 0.05, 0.002, 0, 0)), 0.02)
     flight_bag.write_bag(tmp_path / "flight.bag", scene, flight, 12)
     options = "--track", tmp_path / "track.json", "--mount", ",".join(map(str, flight_bag.MOUNT)), "--readout", 0.02
-    options += "--to-camera", "fpv", "--rotation", "20,5,10"
+    options += "--to-camera", "fpv", "--rotation", "20,5,10", "--no-refine"
     assert cli("data", "import", tmp_path / "flight.bag", "--out", tmp_path / "out", *options).code == 0
     misses, steps = [], np.linspace(-4, 4, 81)
     for sample in Dataset(tmp_path / "out"):

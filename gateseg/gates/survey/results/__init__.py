@@ -1,0 +1,1 @@
+"""What a survey reports: its track, its figures and its picture."""
