@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gateseg.cli.deploy import describe_latency
-from gateseg.cli.exchange import Category, LabelFiles, Masks, RestNegative
+from gateseg.cli.exchange import Category, Fps, LabelFiles, Masks, MountOption, RestNegative, Topic
 from gateseg.cli.options import (
     CameraFile,
     CameraName,
@@ -257,7 +257,20 @@ def predict(
         bool, typer.Option("--stream", help="Print each frame's result at once, as a JSON line.")
     ] = False,
     model: Model = None,
-    opening: Annotated[str | None, typer.Option(metavar="WxH", help="In metres. With --camera, gives poses.")] = None,
+    opening: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WxH", help="In metres. With --camera, gives poses. Repeat for gates of several sizes."),
+    ] = None,
+    track: Annotated[str | None, typer.Option(help="A track in which to find the drone's pose.")] = None,
+    imu: Annotated[Path | None, typer.Option(help="For --track: a table of IMU samples, or a bag with them.")] = None,
+    imu_topic: Annotated[str | None, typer.Option(help="The IMU's topic, in --imu or else in SOURCE.")] = None,
+    mount: MountOption = None,
+    time_offset: Annotated[float, typer.Option(help="Seconds to add to a frame's time to get the IMU's.")] = 0.0,
+    track_error: Annotated[
+        float | None, typer.Option(min=0, help="Standard deviation of the gates' surveyed coordinates: 0.06 m.")
+    ] = None,
+    topic: Topic = None,
+    fps: Fps = None,
     prelabels: Annotated[
         bool, typer.Option("--prelabels", help="Also write labels to correct in LabelMe or CVAT.")
     ] = False,
@@ -279,9 +292,21 @@ def predict(
     if stream and json:
         raise InputError("--stream prints a JSON line for each frame, and --json one summary. Give one of them.")
     loaded, lens = LoadedModel(model), load_camera(camera, camera_name, camera_size)
-    options = loaded.task_options(opening=opening and parse_size(opening, "--opening"), prelabels=prelabels)
+    openings = [parse_size(one, "--opening") for one in opening or ()]
+    options = loaded.task_options(opening=openings or None, prelabels=prelabels, track=track)
+    if not track and (imu or imu_topic or mount or time_offset or track_error is not None or topic or fps):
+        raise InputError("--imu, --imu-topic, --mount, --time-offset, --track-error, --topic and --fps need --track.")
     with stop_signal() if is_live(source) else nullcontext() as stop:  # Ctrl-C is how a live source ends
-        frames = LiveFrames(source, stop, patience) if stop else Frames(Path(source))
+        frames: Frames | LiveFrames
+        if track:
+            from gateseg.gates.localisation.replay.run import Replay
+            from gateseg.gates.localisation.replay.timed_frames import TimedFrames
+
+            frames = LiveFrames(source, stop, patience) if stop else TimedFrames(Path(source), topic, fps)
+            options["track"] = Replay(frames, track, lens, mount, imu, imu_topic, time_offset, track_error)
+            lens = options["track"].localizer.camera
+        else:
+            frames = LiveFrames(source, stop, patience) if stop else Frames(Path(source))
         predictor = loaded.task.load("predictor")(loaded, lens, not frames.paths, **options)
         if not out and (predictor.extras or not stream):
             out = Path(f"{'live' if stop else Path(source).resolve().stem}-{predictor.suffix}")

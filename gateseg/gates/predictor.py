@@ -1,6 +1,6 @@
 """What `predict` makes of a frame with a detector."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -15,13 +15,14 @@ from gateseg.io.drawing import draw_rings, paint
 
 if TYPE_CHECKING:
     from gateseg.gates.detected import DetectedGate
+    from gateseg.gates.localisation.replay.run import Replay
     from gateseg.geometry.camera import Camera
 
 GATE_COLOUR = 255, 230, 0
 
 
 class GatePredictor(Predictor):
-    """The mask and the gates."""
+    """The mask and the gates and, with a track, the drone's pose in it."""
 
     suffix, summary = "gates", "{gates} gates in {frames} frames: {out}"
 
@@ -30,24 +31,32 @@ class GatePredictor(Predictor):
         model: LoadedModel,
         camera: "Camera | None",
         video: bool,
-        opening: tuple[float, float] | None = None,
+        opening: list[tuple[float, float]] | None = None,
         prelabels: bool = False,
+        track: "Replay | None" = None,
     ) -> None:
         super().__init__(model, camera, video)
         if opening and not camera:
             raise InputError("--opening is for poses, which also need a calibration. Give one with --camera.")
-        self.detector, self.totals["gates"] = Detector(model, camera, opening), 0
+        self.detector, self.totals["gates"], self.replay = Detector(model, camera, opening), 0, track
         if prelabels:
             self.extras["prelabels"] = prelabel_writer
+        if track:
+            self.summary = "{gates} gates in {frames} frames, and the drone's pose in {localised}: {out}"
+            self.by_products, self.inputs = track.writers(), track.inputs
 
-    def __call__(self, rgb: Image) -> Prediction:
-        found = self.detector(rgb)
+    def __call__(self, rgb: Image, time: float | None = None) -> Prediction:
+        found = self.detector(rgb, time)
         self.totals["gates"] += len(found.gates)
-        return Prediction(
+        prediction = Prediction(
             {"gates": [gate.to_dict() for gate in found.gates]},
             lambda: {MASKS: to_bytes(found.mask)},
             lambda: draw_gates(paint(np.asarray(rgb), found.mask), found.gates),
         )
+        return self.replay.extend(prediction, found) if self.replay else prediction
+
+    def finish(self) -> dict[str, Any]:
+        return self.totals | (self.replay.finish() if self.replay else {})
 
 
 def draw_gates(picture: np.ndarray, gates: "list[DetectedGate]") -> np.ndarray:

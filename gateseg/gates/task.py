@@ -19,7 +19,7 @@ TASK = Task(
     # A detector flies, and is timed, together with a racing policy.
     benchmark="gateseg.racing.pilot:benchmark",
     flight="gateseg.racing.fly:race",
-    options=frozenset({"opening", "prelabels", "policy", "airframe", "mocap", "no_gate_timeout"}),
+    options=frozenset({"opening", "prelabels", "track", "policy", "airframe", "mocap", "no_gate_timeout"}),
     unordered=frozenset({"corners", "confidence", "visible", "shape"}),
     set_difference="gateseg.gates.outputs:gate_difference",
     int8_score="gateseg.gates.scoring.int8_check:gate_f1",

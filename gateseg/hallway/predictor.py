@@ -33,7 +33,7 @@ class HallwayPredictor(Predictor):
         self.directions = bin_directions(camera or self.navigator.view)
         self.has_ray = np.isfinite(self.directions).all(-1)
 
-    def __call__(self, rgb: Image) -> Prediction:
+    def __call__(self, rgb: Image, time: float | None = None) -> Prediction:
         size = size_of(rgb)
         if self.camera:
             self.camera.check_frame(size)

@@ -54,10 +54,18 @@ class Predictor(ABC):
         """Counts for the summary."""
         self.extras: dict[str, Callable[[Path], AbstractContextManager[Writer]]] = {}
         """More results that were asked for: each one's name, and what opens its writer."""
+        self.by_products: dict[str, Callable[[Path], AbstractContextManager[Writer]]] = {}
+        """The same, for those that are written only if there is a folder anyway."""
+        self.inputs: list[Path] = []
+        """Other files that it reads, which no result may replace."""
 
     @abstractmethod
-    def __call__(self, rgb: Image) -> Prediction:
-        """Predict in an RGB uint8 frame."""
+    def __call__(self, rgb: Image, time: float | None = None) -> Prediction:
+        """Predict in an RGB uint8 frame, which was taken at `time` if its source has a clock."""
+
+    def finish(self) -> dict[str, Any]:
+        """Return what the summary says, after the last frame."""
+        return self.totals
 
 
 def predict(
@@ -69,7 +77,8 @@ def predict(
     stream: TextIO | None = None,
 ) -> dict[str, Any]:
     """Predict in every frame, writing the results to `out` and each frame's JSON line to `stream`."""
-    written = [*predictor.model.task.predictions, *[VIDEO if frames.rate else OVERLAYS] * overlays, *predictor.extras]
+    written = [*predictor.model.task.predictions, *[VIDEO if frames.rate else OVERLAYS] * overlays]
+    written += [*predictor.extras, *predictor.by_products]
     # Clear every task's results, so that a folder never mixes two runs. Extras stay unless they are written again.
     replaced = [*written, OVERLAYS, VIDEO, *(name for task in all_tasks() for name in task.predictions)]
     count = 0
@@ -78,12 +87,12 @@ def predict(
         if folder:
             if isinstance(frames, Frames) and folder.path.resolve().is_relative_to(frames.source.resolve()):
                 frames.leave_out(folder.recorded())  # an earlier run's results are no frames
-            keep_inputs([frames.source, *frames.paths], [folder.path / name for name in replaced])
+            keep_inputs([frames.source, *frames.paths, *predictor.inputs], [folder.path / name for name in replaced])
             folder.claim(written, overwrite)
         writers = [_line_writer(stream)] if stream else []
         for frame in track(frames, "frames", frames.count or None):
             try:
-                prediction = predictor(frame.image)
+                prediction = predictor(frame.image, frame.time)
             except InputError as error:
                 raise InputError(f"{frames.source}: {frame.name}: {error}") from None
             if folder and not count:  # only now that there is something to replace them with
@@ -92,7 +101,7 @@ def predict(
             for write in writers:
                 write(frame, prediction)
             count += 1
-    return {"frames": count, **predictor.totals, "skipped": frames.skipped, "out": out and str(out)}
+    return {"frames": count, **predictor.finish(), "skipped": frames.skipped, "out": out and str(out)}
 
 
 def _line_writer(file: TextIO) -> Writer:
@@ -118,4 +127,5 @@ def _file_writers(
         writers.append(lambda frame, found: add(found.overlay()))
     elif overlays:
         writers.append(lambda frame, found: save_image(out / OVERLAYS / f"{frame.name}.jpg", found.overlay()))
-    return writers + [stack.enter_context(opener(out / name)) for name, opener in predictor.extras.items()]
+    others = predictor.extras | predictor.by_products
+    return writers + [stack.enter_context(opener(out / name)) for name, opener in others.items()]

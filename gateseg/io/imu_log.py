@@ -17,7 +17,7 @@ COLUMNS = ("time", "gyro_x", "gyro_y", "gyro_z", "accel_x", "accel_y", "accel_z"
 STANDARD_GRAVITY = 9.80665
 MAX_RATE = 40.0  # rad/s: the full scale of a flight controller's gyro is 35
 FORCE_RANGE = 5.0, 60.0  # m/s², of the median reading at rest or in flight
-MIN_SAMPLE_RATE = 20.0  # Hz
+MAX_INTERVAL = 0.051  # s between samples
 # Patterns for a column's name and for its unit, with only their letters and digits
 _GYRO = r"(imu)?(g|w|wrss|omega|gyro?(scope|adc|rad)?|.*ang(ular)?(vel(ocity)?|rate))"
 _ACCEL = r"(imu)?(a|arss|acc(el(erometer|eration)?|smooth)?(ms2)?|.*lin(ear)?acc(el(eration)?)?)"
@@ -59,8 +59,8 @@ def check_units(rows: np.ndarray, origin: str, advice: str) -> None:
     """Refuse samples that cannot be a drone's, in seconds, rad/s and m/s²."""
     interval = float(np.median(np.diff(rows[:, 0])))
     rate, force = np.percentile(np.abs(rows[:, 1:4]).max(1), 99), np.median(np.linalg.norm(rows[:, 4:], axis=1))
-    if interval > 1 / MIN_SAMPLE_RATE:
-        cause = f"its samples are {interval:,.3g} s apart, so its times are not in seconds, or it is under {MIN_SAMPLE_RATE:g} Hz"
+    if interval > MAX_INTERVAL:
+        cause = f"its samples are {interval:,.3g} s apart: they are not timed in seconds, or come at under 20 Hz"
     elif (
         force < FORCE_RANGE[0]
         and np.median(np.linalg.norm(rows[:, 1:4], axis=1)) > 0.9 * STANDARD_GRAVITY

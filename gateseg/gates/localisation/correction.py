@@ -31,10 +31,10 @@ from gateseg.gates.localisation.state import (
     TIME_OFFSET,
     TURN,
     VELOCITY,
+    add_error,
     axes_at,
     corrected,
     forget,
-    put_axes,
 )
 from gateseg.geometry.pose import Axes, Vector, along, cross, dot, minus, norm, scaled, to_local, to_world, vector_at
 
@@ -42,7 +42,7 @@ ROW, SEEN, CORNER_COLUMNS = 3, 4, 5  # after a corner's ray: its row, from -0.5 
 MIN_CORNERS = 2
 LASTING_SHARE, LASTING_SECONDS = 0.6, 0.4  # of the corner errors' variance, and that part's correlation time
 TAIL = 6.0  # degrees of freedom of the Student's t that errors follow
-MAX_DISTANCE = 5.0  # squared Mahalanobis distance for each coordinate, beyond which a detection is not that gate
+MAX_DISTANCE = 8.0  # squared Mahalanobis distance for each coordinate, beyond which a detection is not that gate
 FALSE_GATE_LOG_DENSITY = -2.0  # of false gates against true ones, per steradian
 MIN_MARGIN = 2.0  # log likelihood by which a detection's gate must beat any other
 ROLL_ERROR = 0.5  # rad: a round gate's corners may lie anywhere on its rim
@@ -95,18 +95,21 @@ def _in_camera(state: np.ndarray, axes: Axes, rig: Any, point: Vector) -> Vector
 
 
 @kernel
-def _paired_arms(state: np.ndarray, axes: Axes, rig: Any, gate: Any, corners: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the gate's corner for each detected one, (4, 3) from its centre, and by how many places they are turned.
+def _paired_arms(
+    state: np.ndarray, axes: Axes, rig: Any, gate: Any, corners: np.ndarray
+) -> tuple[np.ndarray, int, float]:
+    """Return the gate's corner for each detected one, (4, 3), the places that they are turned, and its expected side.
 
     A banked camera's top left corner may be any of the gate's.
     """
     centre, middle, scores = vector_at(gate.centre, 0), _mean_ray(corners), np.zeros(4)
     face = 12 * (dot(minus(vector_at(state, POSITION), centre), vector_at(gate.normal, 0)) > 0)
     sight = unit(_in_camera(state, axes, rig, centre))
+    rays = np.empty((4, 3))
     for own in range(4):
-        offset = minus(
-            unit(_in_camera(state, axes, rig, along(centre, vector_at(gate.corners, face + 3 * own), 1.0))), sight
-        )
+        ray = unit(_in_camera(state, axes, rig, along(centre, vector_at(gate.corners, face + 3 * own), 1.0)))
+        put(rays[own], 0, ray)
+        offset = minus(ray, sight)
         for corner in range(4):
             if not math.isnan(corners[corner, 0]):
                 scores[(own - corner) % 4] += dot(offset, minus(vector_at(corners[corner], 0), middle))
@@ -118,7 +121,7 @@ def _paired_arms(state: np.ndarray, axes: Axes, rig: Any, gate: Any, corners: np
     for corner in range(4):
         this = vector_at(gate.corners, face + 3 * ((corner + shift) % 4))
         put(arms[corner], 0, rotated(this, scaled(vector_at(gate.normal, 0), -roll if face else roll)))
-    return arms, shift
+    return arms, shift, apparent_side(rays)
 
 
 @kernel
@@ -127,11 +130,12 @@ def _measure(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the eight residuals in radians, their Jacobian, and their covariance beyond what the state holds.
 
-    `pair` has the gate's corners and their shift, and where its corner errors and survey errors are in the state, or -1.
+    `pair` has the results of `_paired_arms`, then where the gate's corner and survey errors are in the state, or -1.
+    The expected side and rows are used, since the detected ones share the residuals' errors and would bias the fit.
     """
-    arms, shift, lasting, survey = pair
+    arms, shift, side, lasting, survey = pair
     residual, jacobian, noise = np.zeros(8), np.zeros((8, len(state))), np.zeros((8, 8))
-    side, nuisance = apparent_side(corners), np.zeros((8, 5))
+    nuisance = np.zeros((8, 5))
     scale, rate, velocity = error_unit(side), vector_at(nominal.rate, 0), vector_at(state, VELOCITY)
     mount, centre, yaw = rotated_axes(axes_at(rig.axes), vector_at(state, MOUNT_TURN)), vector_at(gate.centre, 0), 0.0
     if survey >= 0:
@@ -147,6 +151,7 @@ def _measure(
         from_camera = minus(from_body, vector_at(rig.position, 0))
         flow, seen_at = minus(cross(from_body, rate), to_local(body, velocity)), to_local(mount, from_camera)
         depth = dot(seen_at, ray) if dot(seen_at, ray) > 0 else np.nan
+        line = corners[corner, ROW] + dot(seen_at, tangents(ray)[1]) / depth / rig.frame_height
         for axis in range(2):
             row, across = 2 * corner + axis, tangents(ray)[axis]
             offset, slope = dot(seen_at, across) / depth, jacobian[2 * corner + axis]
@@ -157,7 +162,7 @@ def _measure(
             put(slope, VELOCITY, scaled(in_world, -delay))
             put(slope, POSITION, scaled(in_world, -1.0))
             put(slope, MOUNT_TURN, cross(in_body, from_camera))
-            slope[TIME_OFFSET], slope[READOUT] = dot(in_body, flow), dot(in_body, flow) * corners[corner, ROW]
+            slope[TIME_OFFSET], slope[READOUT] = dot(in_body, flow), dot(in_body, flow) * line
             slope[SIZE_BIAS], slope[SIDE_BIAS] = dot(in_world, arm), dot(in_world, arm) / side
             swing = cross(arm, in_world)
             if survey >= 0:
@@ -171,7 +176,7 @@ def _measure(
                 column = lasting + (row + 2 * shift) % 8
                 residual[row], slope[column] = -offset - scale * state[column], scale
     variance = (nominal.corner_error * scale) ** 2 * (1 - LASTING_SHARE * (lasting >= 0))
-    spread = _spread(corners, side)
+    spread = _spread(corners, apparent_side(corners))
     for i in range(8):
         for j in range(8):
             if corners[i // 2, SEEN] and corners[j // 2, SEEN]:
@@ -237,12 +242,13 @@ def _fit(
 
 @kernel
 def _pair(state: np.ndarray, nominal: Any, rig: Any, gates: np.ndarray, number: int, corners: np.ndarray) -> Any:
-    arms, shift = _paired_arms(state, axes_at(nominal.axes), rig, gates[number], corners)
+    arms, shift, side = _paired_arms(state, axes_at(nominal.axes), rig, gates[number], corners)
     lasting = _slot_of(nominal.corner_owners, CORNER_SLOTS, number)
     survey = _slot_of(nominal.gate_owners, (len(state) - GATE_ERRORS) // 4, number)
     return (
         arms,
         shift,
+        side,
         CORNER_ERRORS + 8 * lasting if lasting >= 0 else -1,
         GATE_ERRORS + 4 * survey if survey >= 0 else -1,
     )
@@ -296,7 +302,7 @@ def _score(
     corners: np.ndarray,
     lag: float,
 ) -> tuple[int, float, float, float]:
-    """Return a detection's likeliest landmark or -1, the log odds against a false gate, the distance, and the margin."""
+    """Return a detection's likeliest landmark or -1, its log odds against a false gate, distance and margin."""
     best, odds, nearest, second = -1, 0.0, 0.0, -np.inf
     side, middle, count = apparent_side(corners), _mean_ray(corners), _coordinates(corners)
     if count < 2 * MIN_CORNERS or not side > 0:
@@ -312,9 +318,9 @@ def _score(
             continue
         if abs(math.log(side / expected)) > SIZE_TOLERANCE + SEARCH_DEVIATIONS * reach:
             continue
-        arms, shift, _, survey = _pair(state, nominal, rig, gates, number, corners)
+        arms, shift, expected, _, survey = _pair(state, nominal, rig, gates, number, corners)
         # The lasting errors are counted as noise here, so that no gate gains by having been named before.
-        pair = arms, shift, np.int64(-1), survey
+        pair = arms, shift, expected, np.int64(-1), survey
         distance, log_determinant = _fit(state, covariance, nominal, rig, gates[number], pair, corners, lag, 1.0)[:2]
         if not distance < MAX_DISTANCE * count:
             continue
@@ -334,7 +340,7 @@ def _adapt_error(
     state: np.ndarray, nominal: Any, rig: Any, gate: Any, pair: Any, corners: np.ndarray, lag: float
 ) -> None:
     """Move the corner error towards this gate's misfit in shape, which no error of the drone's position explains."""
-    bare = pair[0], pair[1], np.int64(-1), pair[3]
+    bare = pair[0], pair[1], pair[2], np.int64(-1), pair[4]
     residual = _measure(state, axes_at(nominal.axes), nominal, rig, gate, bare, corners, lag)[0]
     total = 0.0
     for i in range(8):
@@ -343,10 +349,23 @@ def _adapt_error(
         ) ** 2
     if total >= 0:
         variance = nominal.corner_error**2
-        sample = min(total / (6 - gate.circle) / error_unit(apparent_side(corners)) ** 2, ERROR_CLIP * variance)
+        sample = min(total / (6 - gate.circle) / error_unit(pair[2]) ** 2, ERROR_CLIP * variance)
         nominal.corner_error = min(
             max(math.sqrt(variance + ERROR_RATE * (sample - variance)), ERROR_RANGE[0]), ERROR_RANGE[1]
         )
+
+
+@kernel
+def _subtract_symmetric(covariance: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """Subtract a' b, which is symmetric but for rounding."""
+    for i in range(len(covariance)):
+        row = covariance[i]
+        for k in range(len(a)):
+            factor, other = a[k, i], b[k]
+            for j in range(i + 1):
+                row[j] -= factor * other[j]
+        for j in range(i):
+            covariance[j, i] = row[j]
 
 
 @kernel
@@ -386,13 +405,8 @@ def correct(
         )
         if math.isnan(distance + check):
             continue
-        moved, axes = corrected(state, axes_at(nominal.axes), error)
-        put_axes(nominal.axes, axes)
-        drop = product(transposed(rows), product(inverse, rows))
-        for i in range(len(state)):
-            state[i] = moved[i]
-            for j in range(i + 1):
-                covariance[i, j] = covariance[j, i] = covariance[i, j] - drop[i, j]
+        add_error(state, nominals, error)
+        _subtract_symmetric(covariance, rows, product(inverse, rows))
         named[chosen], total = number, total + odds
         if _coordinates(corners) == 8:
             _adapt_error(state, nominal, rig, gate, pair, corners, lag)

@@ -10,6 +10,7 @@ from gateseg.gates.localisation import state as layout
 from gateseg.gates.localisation.corner_noise import CORNER_ERROR
 from gateseg.gates.localisation.correction import correct
 from gateseg.gates.localisation.propagation import motion_covariance, propagate
+from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Pose
 from gateseg.geometry.tracks import Track
@@ -20,7 +21,7 @@ MIN_UP_COSINE = 0.15  # between the camera's up and a body's z that is up: a til
 # Standard deviations before the first frame. The offset and the mount can be told only with an IMU.
 TIME_OFFSET_ERROR, MOUNT_ERROR = 0.015, math.radians(1.5)  # s, rad
 READOUT_PRIOR, READOUT_ERROR = 0.008, 0.008  # s
-SIZE_BIAS_ERROR, SIDE_BIAS_ERROR = 0.03, 0.008  # a share, rad
+SIZE_BIAS_ERROR, SIDE_BIAS_ERROR = 0.03, 0.01  # a share, rad
 START_SPEED = 3.0  # gate sides a second
 
 
@@ -39,7 +40,7 @@ class Course:
     """Of a typical gate, in metres: the scale of the track."""
 
     @classmethod
-    def of(cls, track: Track, mount: Pose, track_error: float) -> "Course":
+    def of(cls, track: Track, camera: Camera, mount: Pose, track_error: float) -> "Course":
         """List each opening once, even where a lap goes through it twice."""
         every = [(number, one) for number, gate in enumerate(track.placed()) for one in gate.openings()]
         centres = np.array([one.pose.position for _, one in every])
@@ -49,7 +50,8 @@ class Course:
         openings, origin = [every[n][1] for n in first], centres.mean(0)
         up = -mount.rotation[:, 1]
         axis = 2 if up[2] > MIN_UP_COSINE else np.abs(up).argmax()
-        fields = mount.rotation.T.ravel(), mount.position, np.eye(3)[axis] * np.sign(up[axis]), track_error, YAW_ERROR
+        thrust, height = np.eye(3)[axis] * np.sign(up[axis]), camera.height * camera.pixel_angle
+        fields = mount.rotation.T.ravel(), mount.position, thrust, height, track_error, YAW_ERROR
         landmarks = layout.pack_landmarks(openings, origin)
         rig, side = np.array([fields], layout.RIG), float(np.median(landmarks["side"]))
         return cls(openings, [every[n][0] for n in first], origin, landmarks, rig, mount, side)
@@ -72,8 +74,7 @@ class Filter:
         clock_and_mount = inertial * TIME_OFFSET_ERROR, READOUT_ERROR, *[inertial * MOUNT_ERROR] * 3
         deviations[layout.TIME_OFFSET : layout.CORNER_ERRORS] = *clock_and_mount, SIZE_BIAS_ERROR, SIDE_BIAS_ERROR
         self.covariance, lever = np.diag(deviations**2), np.eye(layout.GYRO_BIAS)
-        x, y, z = (pivot - course.origin).tolist()
-        lever[layout.POSITION :, : layout.VELOCITY] = (0, -z, y), (z, 0, -x), (-y, x, 0)
+        lever[layout.POSITION :, : layout.VELOCITY] = _cross_matrix(pivot - course.origin)
         motion = self.covariance[: layout.GYRO_BIAS, : layout.GYRO_BIAS]
         motion[:] = lever @ motion @ lever.T
 
@@ -92,6 +93,16 @@ class Filter:
     def time_offset(self) -> float:
         """Seconds to add to a frame's time to get the IMU's."""
         return float(self.state[layout.TIME_OFFSET])
+
+    @property
+    def inertial(self) -> bool:
+        """Whether an IMU drives it."""
+        return bool(self.nominal["inertial"][0] == 1)
+
+    @property
+    def gates(self) -> frozenset[int]:
+        """The openings that it has named lately."""
+        return frozenset(self.nominal["gate_owners"][0].tolist()) - {-1}
 
     @property
     def pose(self) -> Pose:
@@ -117,8 +128,23 @@ class Filter:
         """Move on to a time on the IMU's clock, unless it is past."""
         propagate(self.state, self.covariance, self.nominal, self.course.rig, samples, time)
 
+    def observe_position(self, position: np.ndarray, deviation: float) -> None:
+        """Take in a measurement of the body's position, with this error along each axis."""
+        here, jacobian = self.state[layout.POSITION : layout.POSITION + 3], np.zeros((3, len(self.state)))
+        jacobian[:, layout.POSITION : layout.POSITION + 3] = np.eye(3)
+        jacobian[:, layout.TURN : layout.TURN + 3] = -_cross_matrix(here)
+        rows = jacobian @ self.covariance
+        gain = np.linalg.solve(rows @ jacobian.T + deviation**2 * np.eye(3), rows).T
+        self.covariance -= gain @ rows
+        layout.add_error(self.state, self.nominal, gain @ (position - self.course.origin - here))
+
     def correct(self, detections: np.ndarray, time: float) -> tuple[list[int], float]:
         """Take in a frame. Return each detection's opening or -1, and their log odds against being false."""
         course = self.course
         named, odds = correct(self.state, self.covariance, self.nominal, course.rig, course.landmarks, detections, time)
         return named.tolist(), odds
+
+
+def _cross_matrix(vector: np.ndarray) -> np.ndarray:
+    x, y, z = vector.tolist()
+    return np.array([(0, -z, y), (z, 0, -x), (-y, x, 0)])

@@ -19,13 +19,14 @@ from gateseg.gates.localisation import state as layout
 from gateseg.gates.localisation.correction import CORNER_COLUMNS, ROW, SEEN
 from gateseg.gates.localisation.filter import Course, Filter
 from gateseg.gates.localisation.gate_pose import load_pose_kernels
-from gateseg.gates.localisation.search import MIN_SEED_CORNERS, Expectation, Hypothesis, Search
+from gateseg.gates.localisation.search import MIN_DETECTIONS, Expectation, Hypothesis, Search
 from gateseg.gates.sources.pose_labels import Mount
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.pose import Pose, rotation
 from gateseg.geometry.tracks import Track
 from gateseg.io.imu_log import check_units
 
+TRACK_ERROR = 0.06  # m: a gate is then about 0.1 m off
 MAX_SAMPLES = 2**14  # of the IMU that are kept. At least half as many of the newest always are.
 MAX_DISORDER = 0.05  # s by which a frame may be older than the last, and still be used
 MAX_COAST_SECONDS = 10.0  # between two frames, or of prediction
@@ -34,8 +35,11 @@ CHECKED_SECONDS = 1.0  # of the IMU's first samples, whose units are checked
 # It is lost when its expected error passes these, in gate sides and radians,
 MAX_POSITION_ERROR, MAX_ATTITUDE_ERROR = 1.0, 0.7
 # or when the running share of frames with a whole gate in which it names none does. It starts to search sooner.
-LOST_DOUBT, SEARCH_DOUBT, DOUBT_SECONDS, MAX_DOUBT_STEP = 0.75, 0.4, 0.4, 0.35
+LOST_DOUBT, SEARCH_DOUBT, DOUBT_SECONDS, MAX_DOUBT_STEP = 0.75, 0.6, 0.4, 0.35
+WHOLE_CORNERS = 3
 START_ERROR = 0.7, 0.3  # of the track's start, in gate sides and radians
+STATED_START_ERROR, AT_START_DEVIATIONS = 0.2, 2.0  # gate sides along each axis, of a `start` that the track states
+START_SECONDS = 1.0  # from the first detection, for which the drone is expected there
 GIVEN_ERROR = 0.2, 0.1  # of a pose that is given to `reset`, likewise
 MAX_DRIFT = 30.0  # gate sides of expected error, beyond which no pose is given
 
@@ -72,7 +76,11 @@ class Localizer:
     """Names each detected gate, and estimates the drone's motion. The IMU may be fed from another thread."""
 
     def __init__(
-        self, track: Track | str | Path, camera: Camera | str | Path, mount: Any = None, track_error: float = 0.07
+        self,
+        track: Track | str | Path,
+        camera: Camera | str | Path,
+        mount: Any = None,
+        track_error: float = TRACK_ERROR,
     ) -> None:
         """`mount` is the camera's pose on the body: a `Pose`, or as `--mount` takes it. By default it looks ahead.
 
@@ -82,11 +90,12 @@ class Localizer:
         self.camera = camera if isinstance(camera, Camera) else Camera.load(camera)
         if not 0 <= track_error < math.inf:
             raise InputError(f"the track's error must be 0 or more metres, not {track_error}.")
-        self._time_shift = 0.0
+        self.time_shift = 0.0
+        """The mount's: seconds that are added to each frame's time."""
         if not isinstance(mount, Pose):
             given = validate(Mount, str(mount) if isinstance(mount, Path) else mount or {}, "the mount")
-            mount, self._time_shift = given.pose, given.time_shift
-        self.course = Course.of(self.track, mount, track_error)
+            mount, self.time_shift = given.pose, given.time_shift
+        self.course = Course.of(self.track, self.camera, mount, track_error)
         self._lock = Lock()
         self.reset()
 
@@ -103,7 +112,7 @@ class Localizer:
         self._filter: Filter | None = None
         self._search = Search(self.course, self.camera)
         self._time, self._doubt, self._fixed, self._given = -math.inf, 0.0, False, pose
-        start = self.track.starting_point()
+        start, self._first_sight = self.track.starting_point(), math.inf
         x, y, _ = self.course.openings[0].pose.position - start
         facing = Pose(start, rotation(math.atan2(y, x)) @ _level(self.course))
         self._start: Expectation | None = Expectation(facing, START_ERROR[0] * self.course.side, START_ERROR[1])
@@ -115,6 +124,7 @@ class Localizer:
         trial.propagate(np.empty((0, 7)), 0.0)
         trial.correct(np.empty((0, 4, CORNER_COLUMNS)), 0.0)
         trial.deviations()
+        trial.observe_position(np.zeros(3), 1.0)
         self.camera.project([0, 0, 1])
 
     def add_imu(self, time: ArrayLike, gyro: ArrayLike, accel: ArrayLike) -> None:
@@ -152,7 +162,7 @@ class Localizer:
 
     def update(self, detection: Detection) -> Estimate:
         """Take in a frame, however late it comes. Return the state when it was taken."""
-        time, samples = float(detection.time) + self._time_shift, self._samples()
+        time, samples = float(detection.time) + self.time_shift, self._samples()
         corners, interval = self._corners(detection), time - self._time
         self._check_clock(time, samples)
         if interval < -MAX_COAST_SECONDS:
@@ -169,10 +179,10 @@ class Localizer:
             self._fixed, self._given = True, None
         self._time, interval = max(time, self._time), abs(interval)
         named = self._follow(corners, time, interval, samples)
-        if not self._fixed or self._doubt > SEARCH_DOUBT:
-            named = self._relocalise(corners, time, interval, samples) or named
-        else:
+        if self._fixed and self._doubt <= SEARCH_DOUBT:
             self._search.hypotheses = []
+        elif len(corners):
+            named = self._relocalise(corners, time, interval, samples) or named
         return self._estimate(self._filter, time, named)
 
     __call__ = update
@@ -192,7 +202,7 @@ class Localizer:
         if not self._filter:
             return {}
         return {
-            "time_offset": self._time_shift + self._filter.time_offset,
+            "time_offset": self.time_shift + self._filter.time_offset,
             "readout": float(self._filter.state[layout.READOUT]),
             "corner_error": float(self._filter.nominal["corner_error"][0]),
         }
@@ -234,26 +244,32 @@ class Localizer:
         current.propagate(samples, time + current.time_offset)
         if self._fixed and not self._is_sure(current):  # from here on it has to compete
             self._fixed = False
-            self._search.hypotheses.append(Hypothesis(current.copy(), 0.0))
+            self._search.hypotheses.append(Hypothesis(current.copy(), 0.0, current.gates, [-1], MIN_DETECTIONS))
         if not self._fixed:
             if not current.deviations()[0] < MAX_DRIFT * self.course.side:
                 self._filter = None
         elif len(corners):
             named = current.correct(corners, time)[0]
             missed = max(named) < 0
-            if not missed or corners[..., SEEN].sum(1).max() >= MIN_SEED_CORNERS:
+            if not missed or corners[..., SEEN].sum(1).max() >= WHOLE_CORNERS:
                 self._doubt += min(interval / DOUBT_SECONDS, MAX_DOUBT_STEP) * (missed - self._doubt)
         return named
 
     def _relocalise(self, corners: np.ndarray, time: float, interval: float, samples: np.ndarray) -> list[int] | None:
-        expected = Expectation(self._filter.pose, *self._filter.deviations()) if self._filter else self._start
-        best = self._search.update(corners, time, interval, samples, expected)
-        # One thing that looks like a gate must not displace a filter that is still sure of itself.
-        if (
-            not best
-            or not self._is_sure(best.filter)
-            or (self._fixed and len(best.gates) < min(2, len(self.course.openings)))
-        ):
+        self._first_sight = min(self._first_sight, time)
+        start = self._start if time - self._first_sight < START_SECONDS else None
+        best = self._search.update(corners, time, interval, samples, start)
+        if start and self.track.start and time == self._first_sight:  # one gate says little of where one is beside it
+            deviation = STATED_START_ERROR * self.course.side
+            for one in self._search.hypotheses:
+                apart = math.dist(one.filter.pose.position, start.pose.position)
+                if apart < AT_START_DEVIATIONS * math.hypot(deviation, one.filter.deviations()[0]):
+                    one.filter.observe_position(start.pose.position, deviation)
+        if not best or not self._is_sure(best.filter):
+            return None
+        # One gate looks like any other. It is enough only where an IMU tells where to expect it, and never to displace
+        # a filter that is still sure of itself.
+        if (self._fixed or not best.filter.inertial) and len(best.gates) < min(2, len(self.course.openings)):
             return None
         self._filter, self._fixed, self._doubt, self._start, self._search.hypotheses = best.filter, True, 0.0, None, []
         return best.named

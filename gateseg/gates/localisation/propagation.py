@@ -10,7 +10,9 @@ from gateseg.flight.commands import GRAVITY
 from gateseg.gates.localisation.algebra import product, put, rotated_axes, transposed
 from gateseg.gates.localisation.state import (
     ACCEL_BIAS,
+    ACCEL_SCALE,
     GYRO_BIAS,
+    GYRO_SCALE,
     MOTION,
     POSITION,
     TURN,
@@ -20,19 +22,19 @@ from gateseg.gates.localisation.state import (
     put_axes,
     put_cross,
 )
-from gateseg.geometry.pose import Axes, Vector, along, cross, dot, minus, norm, scaled, to_world, vector_at
+from gateseg.geometry.pose import Axes, Vector, along, cross, dot, minus, norm, scaled, times, to_world, vector_at
 
 TIME, GYRO, ACCEL = 0, 1, 4  # columns of the samples
 # Of the gyro in rad/s, and of the accelerometer in m/s². Their white noise is measured from the samples.
 BIAS_PRIOR, BIAS_DRIFT, NOISE_FLOOR = (0.03, 0.3), (0.001, 0.02), (0.001, 0.02)  # the last two for one second
-SCALE_ERROR = 0.004  # of either reading, averaged over a second
+SCALE_PRIOR, CROSS_AXIS_ERROR = 0.01, 0.0015  # shares of either reading; the second is averaged over a second
 MAX_SAMPLE_GAP = 0.1  # s from the nearest sample, beyond which there is no IMU
 HOLD_ERROR = 30.0, 100.0  # rad/s² and m/s³: how fast the truth leaves a reading that is held
 # With no IMU, the bias states hold how far the body rates and the specific force are from a hover's. Both are
 # Gauss-Markov processes, whose standard deviations are a constant plus a multiple of the speed.
-RATE_SPREAD, THRUST_SPREAD, DRAG_SPREAD = (0.6, 0.3), (2.0, 0.8), (2.0, 0.3)
+RATE_SPREAD, THRUST_SPREAD, DRAG_SPREAD = (0.6, 0.17), (2.0, 0.8), (1.5, 0.25)
 MANOEUVRE_SECONDS, MAX_SPEED = 0.4, 30.0
-MAX_STEP, COVARIANCE_STEP = 0.01, 0.005  # s
+MAX_STEP, COVARIANCE_STEP = 0.01, 0.009  # s
 
 
 @kernel
@@ -60,11 +62,12 @@ def _reading(samples: np.ndarray, after: int, time: float, column: int) -> tuple
 
 @kernel
 def _step_covariance(
-    state: np.ndarray, axes: Axes, block: np.ndarray, noise: np.ndarray, seconds: float, kept: float
+    state: np.ndarray, axes: Axes, block: np.ndarray, noise: np.ndarray, swept: np.ndarray, seconds: float, kept: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the transition matrix, and the motion's covariance after it.
 
     `noise`, (12,), is the variance that was added to the angle, the velocity and the two biases, in the body's axes.
+    `swept`, (6,), is the integral of the IMU's readings.
     """
     transition, inputs = np.zeros((MOTION, MOTION)), np.zeros((MOTION, 6))
     velocity, position = vector_at(state, VELOCITY), vector_at(state, POSITION)
@@ -77,9 +80,10 @@ def _step_covariance(
     put_cross(transition, VELOCITY, TURN, (0.0, 0.0, -GRAVITY), seconds)
     put_cross(transition, POSITION, TURN, (0.0, 0.0, -GRAVITY), seconds * seconds / 2)
     for i in range(MOTION):
-        transition[i, i] = 1.0 if i < GYRO_BIAS else kept
+        transition[i, i] = kept if GYRO_BIAS <= i < GYRO_SCALE else 1.0
         for j in range(6):
             transition[i, GYRO_BIAS + j] -= seconds * inputs[i, j]
+            transition[i, GYRO_SCALE + j] -= swept[j] * inputs[i, j]
     block = product(transition, transposed(product(transition, block)))
     for k in range(6):
         block[GYRO_BIAS + k, GYRO_BIAS + k] += noise[6 + k]
@@ -91,8 +95,9 @@ def _step_covariance(
 
 @kernel
 def _restart_biases(state: np.ndarray, covariance: np.ndarray, rig: Any, inertial: bool) -> None:
-    forget(state, covariance, GYRO_BIAS, 6)
+    forget(state, covariance, GYRO_BIAS, MOTION - GYRO_BIAS)
     for i in range(6):
+        covariance[GYRO_SCALE + i, GYRO_SCALE + i] = inertial * SCALE_PRIOR**2
         variance = _manoeuvre_variance(rig, norm(vector_at(state, VELOCITY)), i)
         covariance[GYRO_BIAS + i, GYRO_BIAS + i] = BIAS_PRIOR[i // 3] ** 2 if inertial else variance
 
@@ -118,7 +123,7 @@ def _advance(
     if nominal.inertial != inertial:
         _restart_biases(state, covariance, rig, inertial)
         nominal.inertial = inertial
-    axes, noise, pending = axes_at(nominal.axes), np.zeros(12), 0.0
+    axes, noise, swept, pending = axes_at(nominal.axes), np.zeros(12), np.zeros(6), 0.0
     block, total = np.empty((MOTION, MOTION)), np.zeros((MOTION, MOTION))
     for i in range(MOTION):
         total[i, i] = 1.0
@@ -132,10 +137,14 @@ def _advance(
         if inertial:
             gyro, gyro_noise = _reading(samples, after, until - dt / 2, GYRO)
             accel, accel_noise = _reading(samples, after, until - dt / 2, ACCEL)
+            put(swept, 0, along(vector_at(swept, 0), gyro, dt))
+            put(swept, 3, along(vector_at(swept, 3), accel, dt))
+            gyro = minus(gyro, times(gyro, vector_at(state, GYRO_SCALE)))
+            accel = minus(accel, times(accel, vector_at(state, ACCEL_SCALE)))
             held = _gap(samples, after, until - dt / 2)
             for i in range(6):
                 white, size = (gyro_noise, norm(gyro)) if i < 3 else (accel_noise, norm(accel))
-                density = white + NOISE_FLOOR[i // 3] ** 2 + (SCALE_ERROR * size) ** 2
+                density = white + NOISE_FLOOR[i // 3] ** 2 + (CROSS_AXIS_ERROR * size) ** 2
                 noise[i] += dt * (density + HOLD_ERROR[i // 3] ** 2 * held**3)
                 noise[6 + i] += dt * BIAS_DRIFT[i // 3] ** 2
         else:
@@ -156,9 +165,10 @@ def _advance(
         done = until >= end or inertial != (_gap(samples, after, until) < MAX_SAMPLE_GAP)
         if done or pending >= COVARIANCE_STEP:
             kept = 1.0 if inertial else math.exp(-pending / MANOEUVRE_SECONDS)
-            transition, block = _step_covariance(state, axes, block, noise, pending, kept)
+            transition, block = _step_covariance(state, axes, block, noise, swept, pending, kept)
             total, pending = product(transition, total), 0.0
             noise.fill(0.0)
+            swept.fill(0.0)
     put_axes(nominal.axes, axes)
     rows = product(total, covariance)  # it reads only the motion's rows
     for i in range(MOTION):

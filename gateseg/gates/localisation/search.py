@@ -6,25 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gateseg.gates.localisation.correction import SEEN
+from gateseg.gates.localisation.correction import MIN_CORNERS, SEEN
 from gateseg.gates.localisation.filter import Course, Filter
 from gateseg.gates.localisation.gate_pose import solve_pose
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.pose import Pose, rotation
 
-MAX_HYPOTHESES = 20
-MIN_SEED_CORNERS = 3
+MAX_HYPOTHESES, MAX_SEEDS = 20, 28
 SEED_SECONDS = 0.1  # the least between two frames that hypotheses are started from
 SEED_TURN, SEED_SHIFT = 0.4, 0.3  # a new one's error: rad about its gate, and a share of the range
 # Scores are log probabilities.
-NEW_SCORE, DROP_SCORE, MIN_LEAD = -3.0, -12.0, 4.0  # against the best one; and the best one's over the rest
+DROP_SCORE, MIN_LEAD = -10.0, 5.0  # against the best one; and the best one's over the rest
 EVIDENCE_SECONDS = 0.1  # frames that are closer than this repeat each other's errors, and count for less
 BACK_SCORE, WRONG_WAY_RATE = -1.5, -3.0  # for starting behind a gate, and for each second of facing a gate's back
 TILT_SPREAD = 0.6  # rad, of the thrust from the vertical
-ELSEWHERE = 0.05  # the probability that the drone is not where it was expected
+ELSEWHERE = 0.03  # the probability that the drone is not where it was expected
+HEIR_SHARE = 0.3  # of a hypothesis's probability, that a new one must take to count its gates as its own
 FLOOR_SCORE = -4.0  # for a pose below the floor
-MIN_DETECTIONS = 3  # that a hypothesis must have named
+MIN_DETECTIONS = 4  # that a hypothesis must have named, less the frames in which it named none
+MAX_CONTINUED_ERROR = 2.0, 0.9  # gate sides and rad, beyond which a hypothesis's earlier gates no longer vouch for it
 SAME_ATTITUDE = 0.35  # rad between two hypotheses that name the same gates, and so are one
+ROTATION_VOLUME, ANY_ATTITUDE = 8 * math.pi**2, 2.5  # rad³ of all attitudes; the error in rad that leaves any as likely
 _QUARTER_TURNS = np.array([rotation(roll=turn * math.pi / 2) for turn in range(4)])
 _ABOUT_FACE = np.diag([-1.0, -1.0, 1.0])
 
@@ -35,6 +37,8 @@ class Expectation(NamedTuple):
     pose: Pose
     metres: float
     radians: float
+    score: float = 0.0
+    gates: frozenset[int] = frozenset()
 
 
 @dataclass
@@ -43,10 +47,19 @@ class Hypothesis:
 
     filter: Filter
     score: float
+    gates: frozenset[int] = frozenset()
+    """Those that it has named, and followed since."""
     named: list[int] = field(default_factory=list)
     """In the last frame."""
     detections: int = 0
-    gates: set[int] = field(default_factory=set)
+    deviations: tuple[float, float] = (0.0, 0.0)
+    """Before the last frame."""
+
+    def expectation(self) -> Expectation:
+        """Return where a new hypothesis would continue it. One that an IMU holds steady needs none to."""
+        metres, radians = self.filter.deviations()
+        steady = self.filter.inertial and metres < MAX_CONTINUED_ERROR[0] * self.filter.course.side
+        return Expectation(self.filter.pose, math.inf if steady else metres, radians, self.score, self.gates)
 
 
 class Search:
@@ -60,11 +73,11 @@ class Search:
         self._volume = float(extent.prod())
 
     def update(
-        self, detections: np.ndarray, time: float, interval: float, samples: np.ndarray, expected: Expectation | None
+        self, detections: np.ndarray, time: float, interval: float, samples: np.ndarray, start: Expectation | None
     ) -> Hypothesis | None:
         """Take in a frame, `interval` seconds after the last. Return a hypothesis once it leads all others."""
         sizes = np.linalg.norm(detections[:, 0, :3] - detections[:, 2, :3], axis=1)
-        sizes = np.nan_to_num(sizes) * (detections[..., SEEN].sum(1) >= MIN_SEED_CORNERS)
+        sizes = np.nan_to_num(sizes) * (detections[..., SEEN].sum(1) >= MIN_CORNERS)
         lead = int(sizes.argmax()) if sizes.any() else None
         weight = min(interval / EVIDENCE_SECONDS, 1)
         for hypothesis in self.hypotheses:
@@ -77,35 +90,40 @@ class Search:
         best = max(self.hypotheses, key=lambda one: one.score, default=None)
         if lead is not None and (not best or best.named[lead] < 0) and abs(time - self._seeded) >= SEED_SECONDS:
             self._seeded = time
-            seeds = self._seeds(detections[lead], time, samples, expected)
+            parents = [one.expectation() for one in self.hypotheses]
+            seeds = self._seeds(detections[lead], time, samples, [*parents, start] if start else parents)
             for seed in seeds:
                 self._advance(seed, detections, time, samples, weight)
-            top = max((seed.score for seed in seeds), default=0.0)
-            for seed in seeds:
-                seed.score += (best.score + NEW_SCORE if best else 0) - top
-            self.hypotheses += [seed for seed in seeds if seed.detections]
+            self.hypotheses += [seed for seed in seeds if max(seed.named) >= 0]
         self._prune()
         if not self.hypotheses:
             return None
         best, *others = self.hypotheses
         leads = not others or others[0].score <= -MIN_LEAD
-        return best if leads and best.detections >= MIN_DETECTIONS and max(best.named, default=-1) >= 0 else None
+        return (
+            best
+            if leads
+            and (best.detections >= MIN_DETECTIONS or (interval > EVIDENCE_SECONDS and len(best.gates) > 1))
+            and max(best.named, default=-1) >= 0
+            else None
+        )
 
     def _advance(
         self, one: Hypothesis, detections: np.ndarray, time: float, samples: np.ndarray, weight: float
     ) -> None:
         one.filter.propagate(samples, time + one.filter.time_offset)
+        metres, radians = one.deviations = one.filter.deviations()
+        if one.named and (metres > MAX_CONTINUED_ERROR[0] * self.course.side or radians > MAX_CONTINUED_ERROR[1]):
+            one.gates = frozenset()
         one.named, odds = one.filter.correct(detections, time)
         found = [number for number in one.named if number >= 0]
-        one.score, one.detections = one.score + weight * odds, one.detections + len(found)
-        one.gates.update(found)
+        one.score, one.detections = one.score + weight * odds, max(one.detections + (len(found) or -1), 0)
+        one.gates = one.gates.union(found)
 
     def _prune(self) -> None:
         """Drop the unlikely, those that have drifted off the track, and those that repeat a better one."""
         reach = self._volume ** (1 / 3)
-        ranked = sorted(
-            (one for one in self.hypotheses if one.filter.deviations()[0] < reach), key=lambda one: -one.score
-        )
+        ranked = sorted((one for one in self.hypotheses if one.deviations[0] < reach), key=lambda one: -one.score)
         top, self.hypotheses = ranked[0].score if ranked else 0.0, []
         for one in ranked[:MAX_HYPOTHESES]:
             one.score -= top
@@ -116,7 +134,7 @@ class Search:
                 self.hypotheses.append(one)
 
     def _seeds(
-        self, corners: np.ndarray, time: float, samples: np.ndarray, expected: Expectation | None
+        self, corners: np.ndarray, time: float, samples: np.ndarray, expected: list[Expectation]
     ) -> list[Hypothesis]:
         """Return the likeliest poses from which a detection is one of the gates, from either side and at any bank."""
         course, pixels = self.course, self.camera.project(corners[:, :3])[0]
@@ -129,7 +147,7 @@ class Search:
             faces = np.array([face for pose in poses for face in (pose.rotation, pose.rotation @ _ABOUT_FACE)])
             for turn in range(4):
                 opening = (height, width) if turn % 2 else (width, height)
-                if found := solve_pose(self.camera, pixels, [opening], shape, corners[:, SEEN] > 0):
+                if found := solve_pose(self.camera, pixels, [opening], shape):
                     for seen in found, *found.alternatives:
                         body = (course.mount @ Pose(seen.position, seen.rotation @ _QUARTER_TURNS[turn])).inverse()
                         backs = np.arange(len(faces)) % 2
@@ -144,29 +162,28 @@ class Search:
         scores = (
             BACK_SCORE * backs - (tilts / TILT_SPREAD) ** 2 / 2 + FLOOR_SCORE * (positions[:, 2] < -SEED_SHIFT * ranges)
         )
-        if expected:
-            near = _density(
-                np.linalg.norm(positions - expected.pose.position, axis=1),
-                np.hypot(expected.metres, SEED_SHIFT * ranges),
-            )
-            alike = _density(_angle(attitudes, expected.pose.rotation), np.hypot(expected.radians, SEED_TURN))
-            scores += np.log(ELSEWHERE + near * self._volume * np.maximum(alike * 8 * math.pi**2, ELSEWHERE))
-        return [
-            Hypothesis(
-                Filter(
-                    course,
-                    time,
-                    Pose(positions[n], attitudes[n]),
-                    SEED_SHIFT * ranges[n],
-                    SEED_TURN,
-                    centres[n],
-                    len(recent) > 0,
-                ),
-                float(scores[n]),
-            )
-            for n in np.argsort(-scores)[:MAX_HYPOTHESES]
-            if scores[n] > scores.max() + DROP_SCORE
-        ]
+        count, inherited = 2 * len(course.openings), [frozenset[int]()] * len(scores)
+        if expected:  # each pose continues whichever hypothesis makes it likeliest
+            places = np.array([one.pose.position for one in expected])
+            turns = np.array([one.pose.rotation for one in expected])
+            metres, radians, before = np.array([(one.metres, one.radians, one.score) for one in expected]).T
+            apart = np.linalg.norm(positions[:, None] - places, axis=2)
+            near = _density(apart, np.hypot(metres, SEED_SHIFT * ranges[:, None])) * self._volume
+            alike = _density(_angle(attitudes[:, None], turns), np.hypot(radians, SEED_TURN)) * ROTATION_VOLUME
+            # Against a uniform prior. Together, the poses can take no more than their parent's probability.
+            ratios = near * np.where(radians < ANY_ATTITUDE, alike, 1)
+            ratios /= np.maximum(ratios.sum(0) / count, 1)
+            continued = before + np.log(ELSEWHERE + ratios)
+            scores += continued.max(1)
+            parents = enumerate(continued.argmax(1).tolist())
+            inherited = [expected[k].gates if ratios[n, k] >= HEIR_SHARE * count else frozenset() for n, k in parents]
+        seeds = []
+        for n in np.argsort(-scores)[:MAX_SEEDS].tolist():
+            if scores[n] > scores.max() + DROP_SCORE:
+                body, metres = Pose(positions[n], attitudes[n]), SEED_SHIFT * ranges[n]
+                started = Filter(course, time, body, metres, SEED_TURN, centres[n], len(recent) > 0)
+                seeds.append(Hypothesis(started, float(scores[n]) - math.log(count), inherited[n]))
+        return seeds
 
 
 def _angle(these: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -174,6 +191,7 @@ def _angle(these: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.arccos((((these * other).sum((-2, -1)) - 1) / 2).clip(-1, 1))
 
 
-def _density(distance: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    """Return an isotropic normal distribution's density in three dimensions."""
-    return np.exp(-((distance / deviation) ** 2) / 2) / (math.tau * deviation**2) ** 1.5
+def _density(distance: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Return the density of an isotropic Student's t in three dimensions, whose RMS distance is `error`."""
+    width = error * math.sqrt(2 / 3)  # it has four degrees of freedom
+    return 15 / (8 * math.pi * width**3) * (1 + (distance / width) ** 2) ** -3.5

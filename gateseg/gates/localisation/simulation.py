@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy.interpolate import CubicSpline, make_interp_spline
-from scipy.spatial.transform import Rotation, Slerp
+from scipy.spatial.transform import Rotation
 
 from gateseg.flight.commands import GRAVITY
 from gateseg.geometry.camera import Camera
@@ -38,14 +38,14 @@ class RaceFlight:
         up = _unit(force + DRAG * self.path(self.times, 1))
         left = _unit(np.cross(up, line(progress + LOOK_AHEAD_SECONDS) - line(progress)))
         attitudes = Rotation.from_matrix(np.stack([np.cross(left, up), left, up], 2))
-        self._attitude = Slerp(self.times, attitudes)
+        self._attitude = CubicSpline(self.times, _unflipped(attitudes.as_quat()))
         steps = (attitudes[:-1].inv() * attitudes[1:]).as_rotvec() * IMU_RATE
         self.rates = (np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]])) / 2
         self.forces = attitudes.inv().apply(force)
 
     def body(self, time: float) -> Pose:
         """Return the drone's pose."""
-        return Pose(self.path(time), self._attitude(np.clip(time, 0, self.times[-1])).as_matrix())
+        return Pose(self.path(time), Rotation.from_quat(self._attitude(time)).as_matrix())
 
     def shot(self, camera: Camera, time: float, exposure: float = 0.0, readout: float = 0.0) -> Shot:
         """Return the camera on `MOUNT` during a frame."""
@@ -84,6 +84,11 @@ def _racing_line(track: Track, lap_seconds: float) -> CubicSpline:
     loop = np.array([*points, points[0]])
     times = np.append(0, np.cumsum(np.linalg.norm(np.diff(loop, axis=0), axis=1) ** 0.6))
     return make_interp_spline(times * lap_seconds / times[-1], loop, 5, bc_type="periodic")
+
+
+def _unflipped(quaternions: np.ndarray) -> np.ndarray:
+    signs = np.cumprod(np.sign((quaternions[1:] * quaternions[:-1]).sum(1)))
+    return quaternions * np.append(1, signs)[:, None]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

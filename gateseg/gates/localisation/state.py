@@ -13,10 +13,11 @@ from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.pose import Axes, along, cross, norm, vector_at
 
 # Offsets in the state and its covariance
-TURN, VELOCITY, POSITION, GYRO_BIAS, ACCEL_BIAS, MOTION = 0, 3, 6, 9, 12, 15
-TIME_OFFSET, READOUT, MOUNT_TURN = 15, 16, 17  # from the camera's clock to the IMU's; of a rolling shutter
-SIZE_BIAS, SIDE_BIAS = 20, 21  # how much too large the detector draws every gate: a share, and an angle
-CORNER_ERRORS, CORNER_SLOTS = 22, 4  # eight lasting errors for each of the gates that were seen last
+TURN, VELOCITY, POSITION, GYRO_BIAS, ACCEL_BIAS = 0, 3, 6, 9, 12
+GYRO_SCALE, ACCEL_SCALE, MOTION = 15, 18, 21  # the share by which each axis reads too much; the end of the IMU's part
+TIME_OFFSET, READOUT, MOUNT_TURN = 21, 22, 23  # from the camera's clock to the IMU's; of a rolling shutter
+SIZE_BIAS, SIDE_BIAS = 26, 27  # how much too large the detector draws every gate: a share, and an angle
+CORNER_ERRORS, CORNER_SLOTS = 28, 4  # eight lasting errors for each of the gates that were seen last
 GATE_ERRORS, MAX_GATE_SLOTS = CORNER_ERRORS + 8 * CORNER_SLOTS, 16  # the survey's error in x, y, z and yaw, likewise
 
 NOMINAL = np.dtype(
@@ -38,6 +39,7 @@ RIG = np.dtype(
         ("axes", "f8", 9),  # the camera's, in the body's
         ("position", "f8", 3),
         ("thrust", "f8", 3),  # the body's direction that is up in a hover
+        ("frame_height", "f8"),  # rad, at the scale of its centre
         ("position_error", "f8"),  # m: the survey's standard deviation along each axis
         ("yaw_error", "f8"),  # rad
     ],
@@ -97,6 +99,15 @@ def corrected(state: np.ndarray, axes: Axes, error: np.ndarray) -> tuple[np.ndar
         step = along(step, cross(turn, swept), (angle - np.sin(angle)) / angle**3)
         put(result, offset, along(rotated(vector_at(state, offset), turn), step, 1.0))
     return result, rotated_axes(axes, turn)
+
+
+@kernel
+def add_error(state: np.ndarray, nominals: np.ndarray, error: np.ndarray) -> None:
+    """Correct a filter in place."""
+    moved, axes = corrected(state, axes_at(nominals[0].axes), error)
+    put_axes(nominals[0].axes, axes)
+    for i in range(len(state)):
+        state[i] = moved[i]
 
 
 @kernel
