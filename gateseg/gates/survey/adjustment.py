@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gateseg.gates.survey.estimate import GATE_SIZE, RIG_SIZE, Estimate, Flight, corrected
+from gateseg.gates.survey.estimate import DEPTH, GATE_SIZE, MIN_LENGTH, RIG_SIZE, Estimate, Flight, corrected
 from gateseg.gates.survey.measurements import CORNER, EDGE, Linearised, Measurements, linearise
 from gateseg.io.pose_log import Motion
 
@@ -146,12 +146,21 @@ def adjust(
         gradient = shared.T @ (linear.residuals * roots[:, 0]) - response.T @ frames.gradient.ravel()
         covariance = np.linalg.inv(hessian)
         step = -covariance @ (gradient + estimate.minus(prior.mean) / prior.sigmas**2)
+        step = _within_bounds(step, covariance, estimate)
         step /= max(np.abs(step / prior.sigmas).max() / MAX_STEP_SIGMAS, 1)
         if iteration:  # the first residuals are those of the start
             noise = _estimate_noise(rows, linear, frames, corrections, noise)
         estimate = estimate.moved(step)
         corrections = corrections - (inverses @ frames.gradient.ravel() + response @ step).reshape(-1, 6)
     return Solution(estimate, noise, corrections, covariance)
+
+
+def _within_bounds(step: np.ndarray, covariance: np.ndarray, estimate: Estimate) -> np.ndarray:
+    """Return the best step that leaves no gate thinner than the least. Clipping alone would bias its position."""
+    room = MIN_LENGTH - np.array([placed.gate.depth for placed in estimate.gates])
+    depths = np.arange(RIG_SIZE + DEPTH, len(step), GATE_SIZE)
+    held, room = depths[step[depths] < room], room[step[depths] < room]
+    return step + covariance[:, held] @ np.linalg.solve(covariance[np.ix_(held, held)], room - step[held])
 
 
 def _estimate_noise(

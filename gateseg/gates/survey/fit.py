@@ -9,7 +9,6 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import Image
 from gateseg.gates.survey import diagnosis
 from gateseg.gates.survey.adjustment import Noise, Prior, Solution, adjust
 from gateseg.gates.survey.alignment import Alignment, find_pairs
@@ -45,7 +44,7 @@ FOUND_POSITION_SIGMA = 0.5  # likewise
 HELD = 1e-6
 START_NOISE = 0.08, math.radians(3)  # of the log's positions, as a share of the opening, and of its attitudes
 
-Reader = Callable[[Sequence[int]], Iterable[tuple[int, Image]]]
+Reader = Callable[[Sequence[int]], Iterable[tuple[int, np.ndarray]]]
 """Yields the pictures of frames, with their numbers. It leaves out those that cannot be read."""
 
 
@@ -255,7 +254,9 @@ def _from_nothing(flight: Flight, seen: Sightings, given: Given, alignment: Alig
 def _only(fit: Fit, kept: np.ndarray) -> Fit:
     """Drop the other gates."""
     mean, estimate = fit.prior.mean, fit.solution.estimate
-    mean, estimate = (replace(one, gates=[one.gates[n] for n in np.flatnonzero(kept)]) for one in (mean, estimate))
+    mean, estimate = (
+        replace(one, gates=[one.gates[n] for n in np.flatnonzero(kept).tolist()]) for one in (mean, estimate)
+    )
     columns = np.append(np.ones(RIG_SIZE, bool), np.repeat(kept, GATE_SIZE))
     solution = replace(fit.solution, estimate=estimate, covariance=fit.solution.covariance[np.ix_(columns, columns)])
     rows, numbers = np.flatnonzero(kept[fit.matches.gate]), np.cumsum(kept) - 1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gateseg.core.images import Image, size_of
+from gateseg.core.images import size_of
 from gateseg.gates.detector import Detector
 from gateseg.gates.survey.adjustment import Noise, correct_frames
 from gateseg.gates.survey.estimate import POSITION, Estimate, corrected, project
@@ -59,7 +59,7 @@ class RefinedLabeller:
     found: Found | None = None
     """The frame's detections, if the survey has them already."""
 
-    def label(self, image: Image) -> tuple[Labels | None, np.ndarray | None]:
+    def label(self, image: np.ndarray) -> tuple[Labels | None, np.ndarray | None]:
         """Return the labels and their valid pixels. A gate whose place in the frame is in doubt is not among them."""
         survey, size = self.survey, size_of(image)
         found = found_in(load_detector(survey.model)(image), survey.camera) if self.found is None else self.found
@@ -98,12 +98,12 @@ class RefinedLabeller:
         return matches, np.zeros((1, 6)), np.diag(survey.noise.pose**2)
 
     def _onto_edges(
-        self, image: Image, matches: Matches, correction: np.ndarray, covariance: np.ndarray
+        self, image: np.ndarray, matches: Matches, correction: np.ndarray, covariance: np.ndarray
     ) -> tuple[Motion, np.ndarray, np.ndarray]:
         """Correct the camera further by the picture's edges. Also return which gates the frame confirms."""
         survey, estimate, motion = self.survey, self.survey.estimate, corrected(self.motion, correction)
         confirmed = np.isin(np.arange(len(estimate.gates)), matches.gate)
-        in_place, searched = np.zeros((2, len(confirmed)))
+        in_place, searched = np.zeros((2, len(confirmed)), int)
         for widen in EDGE_SEARCHES:
             _, errors, sides = self._rims(motion, covariance, matches.gate)
             # Further from its place than the search reaches, a gate would be drawn to the edges of other things.

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from gateseg.core.images import Image, rescale_points, size_of
+from gateseg.core.images import rescale_points, size_of
 from gateseg.gates.survey.estimate import Estimate, project, row_delays
 from gateseg.gates.survey.measurements import EDGE, Measurements, error_scale, gradients
 from gateseg.gates.survey.sightings import unit
@@ -22,6 +22,8 @@ MIN_SIDE_PX = 16.0  # in a smaller gate, the search would reach the frame's oute
 MIN_FACING_COSINE = 0.3  # a gate that is seen more nearly edge-on is not measured
 MIN_CONTRAST = 8.0  # grey levels across an edge
 MIN_OPPOSED_SHARE = 0.35  # of the strongest gradient, for one of the other sign to be the inner edge of the same bar
+MIN_OPPOSED_COSINE = 0.95  # between the two changes of colour
+MIN_BAR_SHARE = 0.5  # of a gate's arcs that must show both edges
 MIN_PROMINENCE = 1.5  # an edge's gradient over the median of its search
 
 
@@ -54,7 +56,7 @@ def _silhouettes(estimate: Estimate, gate: np.ndarray, eye: np.ndarray) -> np.nd
 
 
 def measure_edges(
-    image: Image,
+    image: np.ndarray,
     camera: Camera,
     readout: float,
     estimate: Estimate,
@@ -84,7 +86,7 @@ def measure_edges(
     if not len(arcs):
         return None
     searched = np.bincount(gate[arcs // ARCS], minlength=len(estimate.gates))
-    shifts, found = _strongest_edges(image, rescale_points(samples[arcs], camera.size, size_of(image)))
+    shifts, found = _strongest_edges(image, rescale_points(samples[arcs], camera.size, size_of(image)), arcs // ARCS)
     arcs, shifts, middle = arcs[found], shifts[found], ARC_POINTS // 2
     measured = middles[arcs, middle] + normals[arcs, middle] * (shifts * reaches[arcs])[:, None]
     rows = Measurements(
@@ -100,7 +102,7 @@ def measure_edges(
     return rows, searched
 
 
-def _strongest_edges(image: Image, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _strongest_edges(image: np.ndarray, samples: np.ndarray, gate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where each arc's edge is in its search, (A, points, STEPS, 2), from -1 to 1, and whether it has one."""
     grid = samples.reshape(-1, STEPS, 2).astype(np.float32)
     smooth = cv2.GaussianBlur(image, (3, 3), 0)  # which also removes the pattern of a raw Bayer frame
@@ -114,7 +116,11 @@ def _strongest_edges(image: Image, samples: np.ndarray) -> tuple[np.ndarray, np.
     best = 1 + (peaks * profiles[:, 1:-1] * np.exp(-(places[1:-1] ** 2))).argmax(1)  # of two edges, the nearer
     # A thin bar has two edges of opposite sign, and the opening ends at the inner one.
     opposed = -np.einsum("asc,ac->as", changes[:, 1:-1], unit(changes[rows, best]))
-    opposed *= peaks & (places[1:-1] < places[best, None])
+    opposed *= peaks & (opposed > MIN_OPPOSED_COSINE * profiles[:, 1:-1])
+    bars = opposed.max(1) > MIN_OPPOSED_SHARE * profiles[rows, best]
+    # The background has such pairs too, but not all the way round a gate.
+    thin = (np.bincount(gate, bars) >= MIN_BAR_SHARE * np.bincount(gate))[gate]
+    opposed *= thin[:, None] & (places[1:-1] < places[best, None])
     best = np.where(opposed.max(1) > MIN_OPPOSED_SHARE * profiles[rows, best], 1 + opposed.argmax(1), best)
     before, peak, after = (profiles[rows, best + side] for side in (-1, 0, 1))
     shifts = places[best] + (places[1] - places[0]) * (after - before) / np.maximum(

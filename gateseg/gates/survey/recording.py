@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gateseg.core.errors import InputError
-from gateseg.core.images import Image, size_of
+from gateseg.core.images import size_of
 from gateseg.core.progress import log, track
 from gateseg.data.recordings.base import Entry, Recording
 from gateseg.data.recordings.stills import Imported
@@ -44,7 +44,7 @@ def survey_recording(
     entries, flight = [entries[number] for number in chosen], replace(flight, times=flight.times[chosen])
     numbers, skipped = {entry: number for number, entry in enumerate(entries)}, list[str]()
 
-    def read(frames: Sequence[int]) -> Iterator[tuple[int, Image]]:
+    def read(frames: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
         for entry, sample in recording.read([entries[frame] for frame in frames], skipped):
             try:
                 if not isinstance(recording, Imported):  # a dataset's frames may have been stretched

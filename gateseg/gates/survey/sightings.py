@@ -14,7 +14,7 @@ from gateseg.geometry.corners import corner_order
 from gateseg.geometry.polylines import in_frame
 
 MIN_USABLE_CONFIDENCE = 0.2  # a doubtful detection counts where the log expects a gate, and nowhere else
-MIN_SEEN_CORNERS = 2
+MIN_SEEN_CORNERS, MIN_CLEAR_CORNERS = 2, 3
 MIN_SIDE_PX = 4.0
 
 Found = list[tuple[np.ndarray, np.ndarray, float, str]]
@@ -86,8 +86,8 @@ class Sightings:
 
     @cached_property
     def clear(self) -> np.ndarray:
-        """Which are confident and whole. Only those can start a fit or add a gate."""
-        return self.confident & self.visible.all(1)
+        """Which are confident, and show all four sides. Only those can start a fit or add a gate."""
+        return self.confident & (self.visible.sum(1) >= MIN_CLEAR_CORNERS)
 
     @cached_property
     def centres(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from gateseg.core.images import Image, Size, rescale_points
+from gateseg.core.images import Size, rescale_points
 
 MARGIN_SHARE = 0.15  # of an outline's side: kept clear around a confirmed gate, or left out around a stray detection
 MIN_SAME_GATE_IOU = 0.4  # of a stray detection with a confirmed gate, for it to be a poor detection of that gate
@@ -45,11 +45,11 @@ def _iou(a: np.ndarray, b: np.ndarray) -> float:
     return shared / max(cv2.contourArea(a) + cv2.contourArea(b) - shared, 1e-9)
 
 
-def undecoded(image: Image) -> np.ndarray:
+def undecoded(image: np.ndarray) -> np.ndarray:
     """Return the flat grey end of a frame that arrived incomplete, (H, W)."""
 
     def grey(pixels: np.ndarray) -> np.ndarray:
-        return (np.abs(pixels.astype(np.int16) - UNDECODED_GREY) <= UNDECODED_TOLERANCE).all(2)
+        return np.abs(pixels.astype(np.int16) - UNDECODED_GREY).max(2) <= UNDECODED_TOLERANCE
 
     if not grey(image[-MIN_UNDECODED_PX:, -4 * MIN_UNDECODED_PX :]).all():
         return np.zeros(image.shape[:2], bool)

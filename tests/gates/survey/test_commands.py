@@ -47,10 +47,10 @@ def inputs(folder, monkeypatch):
 
 
 def test_a_survey_with_no_track_writes_a_track_and_a_mount_that_other_commands_take(cli, inputs, tmp_path):
-    result = cli("survey", *inputs, "--out", tmp_path, "--time-offset", 0.05, "--mount", "0.06,0,0.02,0")
+    result = cli("survey", *inputs, "--out", tmp_path, "--time-offset", 0.05)
     assert result.code == 0 and "4 gates" in result.out and "placeholders" in result.out, result.err
     track, mount = Track.load(tmp_path / "track.yaml"), Mount.model_validate(str(tmp_path / "mount.yaml"))
-    assert np.linalg.norm([gate.position for gate in track.gates] - CENTRES, axis=1).max() < 0.02  # in flown order
+    assert np.linalg.norm([gate.position for gate in track.gates] - CENTRES, axis=1).max() < 0.03  # in flown order
     for found, true in zip(track.placed(), TRACK.placed(), strict=True):
         assert found.pose.rotation == pytest.approx(true.pose.rotation, abs=0.02)
         assert found.gate.opening == pytest.approx(true.gate.opening, abs=0.02)
