@@ -40,7 +40,7 @@ from gateseg.geometry.pose import Axes, Vector, along, cross, dot, minus, norm, 
 
 ROW, SEEN, CORNER_COLUMNS = 3, 4, 5  # after a corner's ray: its row, from -0.5 to 0.5, and whether it was seen
 MIN_CORNERS = 2
-LASTING_SHARE, LASTING_SECONDS = 0.6, 0.4  # of the corner errors' variance, and that part's correlation time
+LASTING_SHARE, LASTING_SECONDS = 0.6, 0.4  # of the corner errors' variance at first, and that part's correlation time
 TAIL = 6.0  # degrees of freedom of the Student's t that errors follow
 MAX_DISTANCE = 8.0  # squared Mahalanobis distance for each coordinate, beyond which a detection is not that gate
 FALSE_GATE_LOG_DENSITY = -2.0  # of false gates against true ones, per steradian
@@ -49,6 +49,11 @@ ROLL_ERROR = 0.5  # rad: a round gate's corners may lie anywhere on its rim
 SEARCH_DEVIATIONS, SIZE_TOLERANCE = 4.0, 0.7  # which gates are tried: by direction, and by the logarithm of their size
 MAX_ITERATIONS, LINEAR_ERROR = 6, 0.5  # iterating ends once the model is linear to this share of the noise
 ERROR_RATE, ERROR_RANGE, ERROR_CLIP = 0.02, (0.01, 0.15), 6.0  # of the running estimate of the corner error
+SHARE_RATE, SHARE_RANGE, SHARE_LAG = (
+    0.05,
+    (0.2, 0.8),
+    0.1,
+)  # of the lasting share's, and the seconds it is measured over
 
 
 @kernel
@@ -175,7 +180,7 @@ def _measure(
             if lasting >= 0:
                 column = lasting + (row + 2 * shift) % 8
                 residual[row], slope[column] = -offset - scale * state[column], scale
-    variance = (nominal.corner_error * scale) ** 2 * (1 - LASTING_SHARE * (lasting >= 0))
+    variance = (nominal.corner_error * scale) ** 2 * (1 - nominal.lasting_share * (lasting >= 0))
     spread = _spread(corners, apparent_side(corners))
     for i in range(8):
         for j in range(8):
@@ -277,6 +282,7 @@ def _refresh_slots(
     if slot < 0:
         slot = _oldest(nominal.last_seen, 0, CORNER_SLOTS)
         nominal.corner_owners[slot], nominal.last_seen[slot] = number, -np.inf
+        nominal.misfit_times[slot] = -np.inf
     kept, start = math.exp((nominal.last_seen[slot] - nominal.time) / LASTING_SECONDS), CORNER_ERRORS + 8 * slot
     nominal.last_seen[slot] = nominal.time
     for i in range(start, start + 8):
@@ -284,7 +290,7 @@ def _refresh_slots(
         for j in range(len(state)):
             covariance[i, j] *= kept
             covariance[j, i] *= kept
-    variance = (1 - kept * kept) * LASTING_SHARE * nominal.corner_error**2
+    variance = (1 - kept * kept) * nominal.lasting_share * nominal.corner_error**2
     spread = _spread(corners, apparent_side(corners))
     for i in range(8):
         for j in range(8):
@@ -342,17 +348,32 @@ def _adapt_error(
     """Move the corner error towards this gate's misfit in shape, which no error of the drone's position explains."""
     bare = pair[0], pair[1], pair[2], np.int64(-1), pair[4]
     residual = _measure(state, axes_at(nominal.axes), nominal, rig, gate, bare, corners, lag)[0]
-    total = 0.0
+    misfit, total = np.empty(8), 0.0
     for i in range(8):
-        total += (
-            residual[i] - (residual[i % 2] + residual[i % 2 + 2] + residual[i % 2 + 4] + residual[i % 2 + 6]) / 4
-        ) ** 2
-    if total >= 0:
+        mean = (residual[i % 2] + residual[i % 2 + 2] + residual[i % 2 + 4] + residual[i % 2 + 6]) / 4
+        value = misfit[(i + 2 * pair[1]) % 8] = (residual[i] - mean) / error_unit(pair[2])
+        total += value * value
+    if total > 0:
         variance = nominal.corner_error**2
-        sample = min(total / (6 - gate.circle) / error_unit(pair[2]) ** 2, ERROR_CLIP * variance)
-        nominal.corner_error = min(
-            max(math.sqrt(variance + ERROR_RATE * (sample - variance)), ERROR_RANGE[0]), ERROR_RANGE[1]
-        )
+        variance += ERROR_RATE * (min(total / (6 - gate.circle), ERROR_CLIP * variance) - variance)
+        nominal.corner_error = min(max(math.sqrt(variance), ERROR_RANGE[0]), ERROR_RANGE[1])
+        _adapt_lasting_share(nominal, (pair[3] - CORNER_ERRORS) // 8, misfit)
+
+
+@kernel
+def _adapt_lasting_share(nominal: Any, slot: int, misfit: np.ndarray) -> None:
+    """Move the lasting share towards what explains a misfit's correlation with an earlier one of the same gate."""
+    age, shared, power = nominal.time - nominal.misfit_times[slot], 0.0, 0.0
+    if age < SHARE_LAG:
+        return
+    for i in range(8):
+        before = nominal.misfits[8 * slot + i]
+        shared, power = shared + 2 * before * misfit[i], power + before**2 + misfit[i] ** 2
+        nominal.misfits[8 * slot + i] = misfit[i]
+    nominal.misfit_times[slot] = nominal.time
+    if age < 2 * SHARE_LAG:
+        change = SHARE_RATE * (shared / power * math.exp(age / LASTING_SECONDS) - nominal.lasting_share)
+        nominal.lasting_share = min(max(nominal.lasting_share + change, SHARE_RANGE[0]), SHARE_RANGE[1])
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from gateseg.gates.localisation import state as layout
 from gateseg.gates.localisation.corner_noise import CORNER_ERROR
-from gateseg.gates.localisation.correction import correct
+from gateseg.gates.localisation.correction import LASTING_SHARE, correct
 from gateseg.gates.localisation.propagation import motion_covariance, propagate
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import PlacedGate
@@ -68,7 +68,7 @@ class Filter:
         self.course, self.state, self.nominal = course, np.zeros(size), np.zeros(1, layout.NOMINAL)
         self.state[layout.POSITION : layout.POSITION + 3] = body.position - course.origin
         self.state[layout.READOUT] = READOUT_PRIOR
-        self.nominal[0] = body.rotation.T.ravel(), 0, time, -1, CORNER_ERROR, -1, -1, -np.inf
+        self.nominal[0] = body.rotation.T.ravel(), 0, time, -1, CORNER_ERROR, LASTING_SHARE, 0, -np.inf, -1, -1, -np.inf
         deviations = np.zeros(size)
         deviations[: layout.GYRO_BIAS] = np.repeat([radians, START_SPEED * course.side, metres], 3)
         clock_and_mount = inertial * TIME_OFFSET_ERROR, READOUT_ERROR, *[inertial * MOUNT_ERROR] * 3

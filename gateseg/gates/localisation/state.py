@@ -27,6 +27,9 @@ NOMINAL = np.dtype(
         ("time", "f8"),  # s, on the IMU's clock
         ("inertial", "i8"),  # whether an IMU drives it
         ("corner_error", "f8"),  # the running estimate of `corner_noise.CORNER_ERROR`
+        ("lasting_share", "f8"),  # of that error's variance which lasts from frame to frame, likewise
+        ("misfits", "f8", 8 * CORNER_SLOTS),  # each slot's misfit in shape some frames ago, to measure that by
+        ("misfit_times", "f8", CORNER_SLOTS),
         ("corner_owners", "i8", CORNER_SLOTS),  # each slot's landmark, or -1
         ("gate_owners", "i8", MAX_GATE_SLOTS),
         ("last_seen", "f8", CORNER_SLOTS + MAX_GATE_SLOTS),  # s, for both kinds of slot
