@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import onnx
 import torch
 
-from gateseg.deploy.onnx_export import export_onnx
+from gateseg.deploy.onnx_export import write_onnx
 from gateseg.deploy.onnx_file import to_file
 from gateseg.deploy.stored_weights import compress
 from gateseg.inference.backends import OnnxBackend
@@ -19,15 +19,15 @@ BUNDLED = Path(__file__).parents[1] / "gateseg/bundled"
 PRESENCE_MARGIN = 2.0
 
 
-def bundle_compact(full: dict) -> None:
-    """Write the checkpoint that builds start from, in fp16 and without the optimiser's state, and its model."""
+def bundle_compact(full: dict, dataset: Path) -> None:
+    """Write the checkpoint that builds start from, in fp16 and without the optimiser's state, and its int8 model."""
     weights = {key: value.half() if value.ndim > 1 else value for key, value in full["state_dict"].items()}
     slim = {"state_dict": weights, "hyper_parameters": full["hyper_parameters"], "gateseg": full["gateseg"]}
     torch.save(slim, BUNDLED / "general.ckpt")
     with TemporaryDirectory() as scratch:
         weights["network.decoder.margin"] = torch.tensor(PRESENCE_MARGIN)
         torch.save(slim, Path(scratch, "general.ckpt"))
-        export_onnx(Path(scratch, "general.ckpt"), BUNDLED / "general.onnx")
+        write_onnx(Path(scratch, "general.ckpt"), BUNDLED / "general.onnx", dataset, "int8")
 
 
 def bundle_large(exported: Path) -> None:
@@ -41,6 +41,6 @@ if __name__ == "__main__":
     run = Path(sys.argv[1])
     checkpoint = read_checkpoint(run / "detector.ckpt")
     if checkpoint["hyper_parameters"]["network"] == "compact":
-        bundle_compact(checkpoint)
+        bundle_compact(checkpoint, run / "dataset")
     else:
         bundle_large(run / "detector.onnx")

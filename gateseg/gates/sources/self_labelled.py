@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import cv2
 import numpy as np
-from pydantic import BeforeValidator, ValidationInfo
 
-from gateseg.core.bundled import locate
-from gateseg.core.config import base_folder
 from gateseg.core.files import checksum
 from gateseg.core.images import rescale_points, size_of
 from gateseg.data.sample import Sample
 from gateseg.data.sources import Context, Job
 from gateseg.gates.detected import DetectedGate
 from gateseg.gates.detector import Detection, Detector
+from gateseg.gates.sources.logged_footage import ModelReference
 from gateseg.gates.sources.recordings import Recordings
 from gateseg.geometry.corners import labels_from_corners
 from gateseg.geometry.edges import Labels
@@ -30,15 +28,11 @@ MIN_CONFIDENCE = 0.6  # of a gate that becomes a label
 BAND_WIDTH = 0.04  # of the frame's width: the band along an edge that is supervised, or ignored if uncertain
 
 
-def _locate_model(name: str | Path, info: ValidationInfo) -> Path:
-    return locate("model", str(name), base_folder(info)).resolve()
-
-
 class SelfLabelled(Recordings):
     """A `self-labelled` section of a recipe: a `recordings` section whose unlabelled frames a detector labels."""
 
     kind: Literal["self-labelled"] = "self-labelled"  # type: ignore[assignment]
-    model: Annotated[Path, BeforeValidator(_locate_model)] | None = None
+    model: ModelReference | None = None
     """The detector: best an earlier build for the same gate, and by default the bundled one."""
 
     def plan(self, context: Context) -> tuple[dict[str, str], list[Job]]:
