@@ -2,7 +2,7 @@
 
 Flying the network itself would take 6,724 renders for each sample. So the roll-outs fly a surrogate policy, a linear
 model that predicts the network's map from the clearances ahead, and start from every fourth bin.
-`benchmarks/hallway_rollouts.py` measures the error. A state is x, y, z, and the cosine and sine of the heading.
+`benchmarks/hallway/rollouts.py` measures the error. A state is x, y, z, and the cosine and sine of the heading.
 """
 
 import math

@@ -39,6 +39,15 @@ def load_openvino() -> ModuleType:
         del sys.modules[_CONVERTER]
 
 
+@cache
+def _core() -> Any:
+    """Return the process's only `Core`.
+
+    Each installs a signal stack, and restores the last one when freed. Out of order, the next signal would crash.
+    """
+    return load_openvino().Core()
+
+
 def _unsigned(model: bytes) -> bytes:
     """Declare those activations uint8, which x86 multiplies without a correction. TensorRT needs int8 in the file."""
     name = b"B" + bytes([len(ZERO_AFTER_RELU)]) + ZERO_AFTER_RELU.encode()  # TensorProto's `name` follows `data_type`
@@ -50,7 +59,7 @@ class OpenVinoSession:
 
     def __init__(self, model: bytes) -> None:
         self.model, self._lock = model, Lock()
-        core = load_openvino().Core()
+        core = _core()
         compiled = core.compile_model(core.read_model(_unsigned(model)), "CPU", _SETTINGS)
         self._request = compiled.create_infer_request()
         # Views of the request's own buffers: passing arrays in and out would add a tenth to a frame's time.

@@ -1,3 +1,4 @@
+import ctypes
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,18 @@ def test_openvinos_telemetry_is_never_loaded():
     code = "import gateseg, sys; gateseg.Detector(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "openvino" in modules and not [name for name in modules if "telemetry" in name]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads glibc's signal stack")
+def test_detectors_that_are_freed_leave_the_signal_stack_as_it_is():
+    def signal_stack():
+        ctypes.CDLL(None).sigaltstack(None, stack := (ctypes.c_size_t * 3)())
+        return list(stack)
+
+    first = Detector()
+    before, second = signal_stack(), Detector()
+    del first, second
+    assert signal_stack() == before
 
 
 def test_an_fp32_file_is_quantised_and_checked(built, cli, tmp_path):

@@ -90,6 +90,8 @@ def test_photos_through_import(photos, cli, tmp_path):
 
 def test_photos_through_eval(photos, cli, monkeypatch):
     monkeypatch.chdir(photos)
+    with (photos / "corners.csv").open("a") as table:  # only labelled frames are read
+        table.write("cut.jpg,10,5,50,5,50,40,10,40\n")
     result = cli("eval", ".", "--json")
     assert names_the_cut(result) and "'Total'" in result.err
     assert (result.json["images"], result.json["gates"]) == (4, 4)

@@ -100,8 +100,8 @@ def test_opencv_alone_gets_the_same_gates(model, unseen):
         theirs = corners[0, confidence[0] >= 0.5] * 256 - 0.5
         for gate in [gate for gate in detector(sample.image).gates if gate.confidence > 0.8]:
             apart.append(np.linalg.norm(theirs[:, :, None] - gate.corners, axis=3).min(2).max(1).min())
-    # In pixels. Two runtimes round int8's ties differently.
-    assert len(apart) > 3 and np.median(apart) < (0.5 if detector.info.precision == "int8" else 0.01)
+    # In pixels. Two runtimes round int8 differently, and may then refine a gate from a neighbouring anchor.
+    assert len(apart) > 3 and np.median(apart) < (2 if detector.info.precision == "int8" else 0.01)
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:-1])

@@ -99,9 +99,11 @@ class GateHead(nn.Module):
         height, width = (4 * side for side in levels[0].shape[2:])
         hidden = self.hidden(levels[2])
         scores, offsets = self.scores(hidden).float(), self.offsets(hidden).float()
-        anchors = self._anchors(scores, width, height)
-        reach = ANCHOR_REACH * (anchors[:, 1, :1] - anchors[:, 0, :1]).repeat(1, 8)
-        dense = anchors.flatten(1) + reach * offsets.permute(0, 2, 3, 1).reshape(len(scores), -1, 8)
+        # Kept in small parts, since the exporter folds no arithmetic on large constants.
+        centres, squares = self._centres(scores, width, height), self.squares.float().flatten(1)
+        reach = ANCHOR_REACH * (squares[:, 2:3] - squares[:, :1])
+        offsets = offsets.permute(0, 2, 3, 1).reshape(len(scores), -1, len(squares), 8)
+        dense = (reach * offsets + squares + centres).flatten(1, 2)
         proposals = self._propose(scores.detach(), dense.detach())
         if self.training:
             # A hash of the proposals, since a resumed run would not get a random generator's state back
@@ -117,7 +119,7 @@ class GateHead(nn.Module):
             return self._select(corners * (to_grid / 2), verdicts)
         confidence, visible, shape = verdicts.split([1, 4, len(SHAPES)], 2)
         return {
-            "anchors": anchors,
+            "anchors": (centres + squares).view(-1, 4, 2),
             "anchor_scores": scores.permute(0, 2, 3, 1).flatten(1),
             "anchor_quads": dense.unflatten(2, (4, 2)),
             "proposals": proposals,
@@ -128,14 +130,14 @@ class GateHead(nn.Module):
             SHAPE: shape,
         }
 
-    def _anchors(self, scores: Tensor, width: int, height: int) -> Tensor:
-        """Return each anchor's square, (N, 4, 2), by row, column and size."""
+    @staticmethod
+    def _centres(scores: Tensor, width: int, height: int) -> Tensor:
+        """Return each cell's centre, once for each corner: (cells, 1, 8), by row and column."""
         x, y = (
             (torch.arange(cells, device=scores.device) + 0.5) * (side / cells)
             for cells, side in ((scores.shape[3], width), (scores.shape[2], height))
         )
-        centres = torch.stack(torch.meshgrid(x, y, indexing="xy"), 2)
-        return (centres[:, :, None, None] + self.squares.float()).flatten(0, 2)
+        return torch.stack(torch.meshgrid(x, y, indexing="xy") * 4, 2).view(-1, 1, 8)
 
     def _propose(self, scores: Tensor, dense: Tensor) -> Tensor:
         """Return the quads of the best distinct peaks, (B, K, 4, 2)."""

@@ -497,7 +497,7 @@ def test_prelabels_are_read_back(cli, tmp_path, labels):
     folder = tmp_path / "prelabels"
     with prelabel_writer(folder) as write:
         for shift, name in enumerate(["a.jpg", "a.png", "b"]):
-            prediction = Prediction({"gates": [{"corners": (GATE + shift).tolist()}]}, dict, None)
+            prediction = Prediction({"gates": [{"corners": (GATE + shift).tolist(), "shape": "rectangle"}]}, dict, None)
             write(Frame(name, np.zeros((100, 200, 3), np.uint8)), prediction)
     assert cli("data", "import", folder, "--labels", folder / labels, "--out", tmp_path / "out").code == 0
     assert [sample.labels.corners[0, 0, 0] for sample in Dataset(tmp_path / "out")] == [50, 51, 52]
