@@ -88,13 +88,18 @@ def board(path: Path, frames: int, shared: Path) -> None:
     _stretch(path, (view for view in film(LENS, 36) for _ in range(group)), group, frames)
 
 
-def flight(path: Path, frames: int, shared: Path) -> None:
+def flight(path: Path, frames: int, shared: Path, distinct: int = GROUP) -> None:
     from benchmarks import flight_bag
     from gateseg.geometry.tracks import Track
 
     track = Track.load("figure8")
     lap = flight_bag.Flight(track, 7.0, flight_bag.CAMERA, 0.0)
-    flight_bag.write_bag(path, flight_bag.hall(track), lap, frames, distinct=GROUP)
+    flight_bag.write_bag(path, flight_bag.hall(track), lap, frames, distinct=distinct)
+
+
+def lap(path: Path, frames: int, shared: Path) -> None:
+    """A flight with no repeated frame, so that its pictures agree with its poses."""
+    flight(path, frames, shared, frames)
 
 
 def track(path: Path, count: int, shared: Path) -> None:
@@ -138,7 +143,9 @@ def network(path: Path, weights: int, shared: Path) -> None:
     shutil.copyfile(source, path)
 
 
-MAKERS = {make.__name__: make for make in (clip, stills, photo, board, flight, track, twins, dataset, views, network)}
+MAKERS = {
+    make.__name__: make for make in (clip, stills, photo, board, flight, lap, track, twins, dataset, views, network)
+}
 
 if __name__ == "__main__":
     kind, size, path = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])

@@ -114,6 +114,12 @@ ROWS = [
         "--out {out}",
         **_FRAMES,
     ),
+    Row(
+        "survey",
+        "gateseg survey {lap.bag} --track figure8 --mount 0.08,0,0.03,25 --out {out}",
+        *(60, LAP, "frames"),
+        most=LAP,
+    ),
     Row("calibrate", "gateseg calibrate {board.mp4} --out {out}/camera.yaml", 60, 1800, "frames", most=1800),
     Row("train", f"gateseg train {{dataset}} {_TRAIN} {PROFILE}", **_SAMPLES, note=waiting),
     Row(
