@@ -36,7 +36,8 @@ def exported(folder: Path) -> dict[str, str]:
     from ultralytics import YOLO
 
     YOLO("yolo26n-pose.yaml").save(weights := folder / "yolo.pt")
-    return {kind: YOLO(weights).export(format=kind, imgsz=SIZE, simplify=False) for kind in ("onnx", "openvino")}
+    options = {"onnx": {"simplify": False}, "openvino": {}}
+    return {kind: YOLO(weights).export(format=kind, imgsz=SIZE, **more) for kind, more in options.items()}
 
 
 def one_core(models: dict[str, str]) -> dict[str, float]:
