@@ -93,7 +93,7 @@ def bench(
     tolerance: Annotated[
         float | None,
         typer.Option(
-            min=0, help="How far the output may be from the reference's: 0.002 in fp32, 0.02 in fp16, 0.3 in int8."
+            min=0, help="How far the output may be from the reference's: 0.002 in fp32, 0.02 in fp16, 0.5 in int8."
         ),
     ] = None,
     json: Json = False,

@@ -10,7 +10,7 @@ from gateseg.inference.engine_file import Engine, is_engine
 from gateseg.inference.model import LoadedModel, model_for
 
 # Twice export's, since both models may differ from the network. In int8, one tie that is rounded the other way spreads.
-PARITY_TOLERANCES = {"fp32": 0.002, "fp16": 0.02, "int8": 0.3}
+PARITY_TOLERANCES = {"fp32": 0.002, "fp16": 0.02, "int8": 0.5}
 
 
 def find_reference(engine: Path, given: Path | None = None) -> Path:

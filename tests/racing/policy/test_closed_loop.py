@@ -40,7 +40,8 @@ def test_each_pilot_sees_its_own_gates_where_the_simulator_draws_them(loop, poli
         observation, actions = simulator.observe(["mask", "actions"]), loop()
         assert loop.view.shape == (256, 456 + 256, 3)
         seen = cv2.resize(loop.view[:, 456:, 0], (84, 84), interpolation=cv2.INTER_NEAREST_EXACT)
-        assert (seen > 200).sum() > 15 and np.median(observation["mask"][0, 0][seen > 200]) > 150
+        edges = observation["mask"][0, 0] > 150
+        assert seen.max() > 128 and seen[edges].mean() > 8 * seen[~edges].mean()
         # Nothing but that mask and its own past decides a drone's action.
         alone = policy({"mask": seen[None, None], "actions": observation["actions"][:1]})
         assert actions[0] == pytest.approx(alone[0], abs=1e-5)
