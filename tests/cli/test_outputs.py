@@ -94,8 +94,8 @@ def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, 
 def test_a_result_that_its_user_has_edited_is_theirs(cli, inputs, tmp_path):
     command = "predict", inputs / "frames", "--out", tmp_path, "--overwrite"
     assert cli(*command, "--prelabels").code == 0
-    plant(tmp_path, ["prelabels/1.png.json", "masks/.DS_Store"])
-    corrected = next((tmp_path / "prelabels").glob("0*.json"))
+    plant(tmp_path, ["prelabels/mine.json", "masks/.DS_Store"])
+    corrected = tmp_path / "prelabels" / "cvat.xml"  # written whatever is detected
     corrected.write_text("corrected")
     assert f"{corrected} is in the way, and it has changed" in cli(*command, "--prelabels").err
     assert cli(*command).code == 0 and corrected.read_text() == "corrected"
