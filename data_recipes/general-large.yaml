@@ -2,7 +2,7 @@
 random_gates: true
 sources:
   composites:
-    count: 120000
+    count: 100000
 train:
   network: large
   crop: 192

@@ -4,7 +4,7 @@
 random_gates: true
 sources:
   composites:
-    count: 120000
+    count: 100000
 train:
   network: compact
   weights: random

@@ -88,7 +88,7 @@ def _printed_panel(rng: Random) -> Keys:
         "shape": _one_of(rng, rectangle=86, round=5, octagon=4, rounded=3, hexagon=2),
         "frame": "panel",
         "bar": rng.uniform(0.12, 0.42),
-        "depth": rng.uniform(0.3, 1),
+        "depth": rng.uniform(0.45, 1.2),
         "support": _one_of(rng, feet=7, none=2, pole=0.5, hanging=0.7, posts=0.5),
         "color": _named(colour),
         "printed": 0.95,
@@ -198,13 +198,13 @@ def _arch(rng: Random) -> Keys:
 
 
 KINDS: dict[Callable[[Random], Keys], float] = {
-    _printed_panel: 22,
-    _cloth: 9,
-    _board: 9,
-    _sheet: 22,
-    _bars: 5,
-    _pipes: 18,
-    _led_frame: 11,
-    _arch: 4,
+    _printed_panel: 32,
+    _cloth: 7,
+    _board: 7,
+    _sheet: 21,
+    _bars: 6,
+    _pipes: 16,
+    _led_frame: 8,
+    _arch: 3,
 }
 """Each kind of gate, and its percentage of the designs."""
