@@ -20,10 +20,12 @@ def noise(corners, draws, share=0.03):
     return share * np.hypot(side, 50) * (draws[:8].reshape(4, 2) + common)
 
 
-def detection(quads, time, shape="rectangle", visible=(True,) * 4, opening=None, gravity=None, size=CAMERA.size):
+def detection(
+    quads, time, shape="rectangle", visible=(True,) * 4, opening=None, gravity=None, size=CAMERA.size, confidence=0.9
+):
     outputs = {
         CORNERS: (np.reshape(quads, (1, -1, 4, 2)) + 0.5) / CAMERA.size,
-        CONFIDENCE: np.full((1, len(quads)), 0.9),
+        CONFIDENCE: np.full((1, len(quads)), confidence),
         VISIBLE: np.tile(np.array(visible, float), (1, len(quads), 1)),
         SHAPE: np.eye(len(SHAPES))[None, [SHAPES.index(shape)] * len(quads)],
     }

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gateseg.gates.localisation import state as layout
+from gateseg.gates.localisation.adaptation import LASTING_SHARE
+from gateseg.gates.localisation.association import correct
 from gateseg.gates.localisation.corner_noise import CORNER_ERROR
-from gateseg.gates.localisation.correction import LASTING_SHARE, correct
 from gateseg.gates.localisation.propagation import motion_covariance, propagate
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import PlacedGate
@@ -130,18 +131,32 @@ class Filter:
 
     def observe_position(self, position: np.ndarray, deviation: float) -> None:
         """Take in a measurement of the body's position, with this error along each axis."""
-        here, jacobian = self.state[layout.POSITION : layout.POSITION + 3], np.zeros((3, len(self.state)))
-        jacobian[:, layout.POSITION : layout.POSITION + 3] = np.eye(3)
-        jacobian[:, layout.TURN : layout.TURN + 3] = -_cross_matrix(here)
+        self._observe(layout.POSITION, position - self.course.origin, deviation)
+
+    def observe_rest(self, deviation: float) -> None:
+        """Take in that the body's velocity is zero, with this error along each axis."""
+        self._observe(layout.VELOCITY, np.zeros(3), deviation)
+
+    def _observe(self, offset: int, value: np.ndarray, deviation: float) -> None:
+        expected, jacobian = self.state[offset : offset + 3], np.zeros((3, len(self.state)))
+        jacobian[:, offset : offset + 3] = np.eye(3)
+        jacobian[:, layout.TURN : layout.TURN + 3] = -_cross_matrix(expected)
         rows = jacobian @ self.covariance
         gain = np.linalg.solve(rows @ jacobian.T + deviation**2 * np.eye(3), rows).T
         self.covariance -= gain @ rows
-        layout.add_error(self.state, self.nominal, gain @ (position - self.course.origin - here))
+        layout.add_error(self.state, self.nominal, gain @ (value - expected))
 
-    def correct(self, detections: np.ndarray, time: float) -> tuple[list[int], float]:
-        """Take in a frame. Return each detection's opening or -1, and their log odds against being false."""
+    def correct(
+        self, detections: np.ndarray, time: float, first: int = -1, opening: int = -1
+    ) -> tuple[list[int], float]:
+        """Take in a frame. Return each detection's opening or -1, and their log odds against being false.
+
+        The detection `first`, if one is given, is taken for that `opening`.
+        """
         course = self.course
-        named, odds = correct(self.state, self.covariance, self.nominal, course.rig, course.landmarks, detections, time)
+        named, odds = correct(
+            self.state, self.covariance, self.nominal, course.rig, course.landmarks, detections, time, first, opening
+        )
         return named.tolist(), odds
 
 

@@ -14,11 +14,12 @@ from gateseg.core.config import validate
 from gateseg.core.errors import InputError
 from gateseg.core.images import rescale_points
 from gateseg.core.progress import log
+from gateseg.flight.commands import GRAVITY
 from gateseg.gates.detector import Detection
 from gateseg.gates.localisation import state as layout
-from gateseg.gates.localisation.correction import CORNER_COLUMNS, ROW, SEEN
 from gateseg.gates.localisation.filter import Course, Filter
 from gateseg.gates.localisation.gate_pose import load_pose_kernels
+from gateseg.gates.localisation.measurement import CORNER_COLUMNS, ERROR_SCALE, ROW, SEEN
 from gateseg.gates.localisation.search import MIN_DETECTIONS, Expectation, Hypothesis, Search
 from gateseg.gates.sources.pose_labels import Mount
 from gateseg.geometry.camera import Camera
@@ -36,10 +37,14 @@ CHECKED_SECONDS = 1.0  # of the IMU's first samples, whose units are checked
 MAX_POSITION_ERROR, MAX_ATTITUDE_ERROR = 1.0, 0.7
 # or when the running share of frames with a whole gate in which it names none does. It starts to search sooner.
 LOST_DOUBT, SEARCH_DOUBT, DOUBT_SECONDS, MAX_DOUBT_STEP = 0.75, 0.6, 0.4, 0.35
+UNAIDED_DOUBT_SECONDS = 0.1  # without an IMU, a filter that has gone astray soon fits some other gate
 WHOLE_CORNERS = 3
+USUAL_CONFIDENCE, ERROR_GROWTH = 0.9, 3.0  # corner errors grow by this share of the usual, per unit of confidence lost
 START_ERROR = 0.7, 0.3  # of the track's start, in gate sides and radians
 STATED_START_ERROR, AT_START_DEVIATIONS = 0.2, 2.0  # gate sides along each axis, of a `start` that the track states
 START_SECONDS = 1.0  # from the first detection, for which the drone is expected there
+# There it is at rest, to this many m/s, while the IMU's means over this many seconds stay within these rad/s and m/s².
+REST_SPEED, REST_SECONDS, REST_RATE, REST_FORCE = 0.1, 0.1, 0.1, 0.7
 GIVEN_ERROR = 0.2, 0.1  # of a pose that is given to `reset`, likewise
 MAX_DRIFT = 30.0  # gate sides of expected error, beyond which no pose is given
 
@@ -111,6 +116,8 @@ class Localizer:
             self._buffer, self._count, self._checked = np.empty((0, 7)), 0, False
         self._filter: Filter | None = None
         self._search = Search(self.course, self.camera)
+        self._resting: list[Filter] = []
+        self._rested = -math.inf
         self._time, self._doubt, self._fixed, self._given = -math.inf, 0.0, False, pose
         start, self._first_sight = self.track.starting_point(), math.inf
         x, y, _ = self.course.openings[0].pose.position - start
@@ -183,6 +190,8 @@ class Localizer:
             self._search.hypotheses = []
         elif len(corners):
             named = self._relocalise(corners, time, interval, samples) or named
+        if self._resting and time - self._rested >= REST_SECONDS:
+            self._hold_at_rest(time, samples)
         return self._estimate(self._filter, time, named)
 
     __call__ = update
@@ -230,6 +239,8 @@ class Localizer:
             corners[:, :ROW], valid = camera.unproject(pixels)
             corners[:, ROW] = (pixels[:, 1] + 0.5) / camera.height - 0.5
             corners[:, SEEN] = valid & np.concatenate([gate.visible for gate in gates])
+            scales = [1 + ERROR_GROWTH * (USUAL_CONFIDENCE - gate.confidence) for gate in gates]
+            corners[:, ERROR_SCALE] = np.repeat(scales, 4)
         return corners.reshape(-1, 4, CORNER_COLUMNS)
 
     def _is_sure(self, estimate: Filter) -> bool:
@@ -242,7 +253,8 @@ class Localizer:
         if not current:
             return named
         current.propagate(samples, time + current.time_offset)
-        if self._fixed and not self._is_sure(current):  # from here on it has to compete
+        astray = not current.inertial and self._doubt > SEARCH_DOUBT
+        if self._fixed and (astray or not self._is_sure(current)):  # from here on it has to compete
             self._fixed = False
             self._search.hypotheses.append(Hypothesis(current.copy(), 0.0, current.gates, [-1], MIN_DETECTIONS))
         if not self._fixed:
@@ -250,10 +262,17 @@ class Localizer:
                 self._filter = None
         elif len(corners):
             named = current.correct(corners, time)[0]
-            missed = max(named) < 0
-            if not missed or corners[..., SEEN].sum(1).max() >= WHOLE_CORNERS:
-                self._doubt += min(interval / DOUBT_SECONDS, MAX_DOUBT_STEP) * (missed - self._doubt)
+            self._weigh_doubt(current, corners, named, interval)
         return named
+
+    def _weigh_doubt(self, current: Filter, corners: np.ndarray, named: list[int], interval: float) -> None:
+        if current.inertial:
+            missed, seen, seconds = max(named) < 0, corners[..., SEEN].sum(1).max(), DOUBT_SECONDS
+        else:  # it can follow a window for seconds, so it must explain the most confident detection
+            surest = int(corners[:, 0, ERROR_SCALE].argmin())
+            missed, seen, seconds = named[surest] < 0, corners[surest, :, SEEN].sum(), UNAIDED_DOUBT_SECONDS
+        if not missed or seen >= WHOLE_CORNERS:
+            self._doubt += min(interval / seconds, MAX_DOUBT_STEP) * (missed - self._doubt)
 
     def _relocalise(self, corners: np.ndarray, time: float, interval: float, samples: np.ndarray) -> list[int] | None:
         self._first_sight = min(self._first_sight, time)
@@ -265,14 +284,29 @@ class Localizer:
                 apart = math.dist(one.filter.pose.position, start.pose.position)
                 if apart < AT_START_DEVIATIONS * math.hypot(deviation, one.filter.deviations()[0]):
                     one.filter.observe_position(start.pose.position, deviation)
+                    self._resting.append(one.filter)
         if not best or not self._is_sure(best.filter):
             return None
-        # One gate looks like any other. It is enough only where an IMU tells where to expect it, and never to displace
-        # a filter that is still sure of itself.
-        if (self._fixed or not best.filter.inertial) and len(best.gates) < min(2, len(self.course.openings)):
+        if len(best.gates) < min(self._gates_needed(best), len(self.course.openings)):
             return None
         self._filter, self._fixed, self._doubt, self._start, self._search.hypotheses = best.filter, True, 0.0, None, []
         return best.named
+
+    def _hold_at_rest(self, time: float, samples: np.ndarray) -> None:
+        """Give a zero-velocity update to the filters that began at the stated start. It tells them where up is."""
+        self._rested, recent = time, samples[np.abs(samples[:, 0] - time) < REST_SECONDS / 2]
+        if time - self._first_sight > START_SECONDS or not _is_still(recent):
+            self._resting = []
+        for one in self._resting:
+            one.observe_rest(REST_SPEED)
+
+    def _gates_needed(self, best: Hypothesis) -> int:
+        """Return how many gates a hypothesis must have named to become the fix."""
+        if self._fixed and self._filter:
+            # Any window is some gate from somewhere, and with one true gate it makes two. That cannot outweigh an IMU
+            # that has carried the drone from one gate to another.
+            return 3 if self._filter.inertial and len(self._filter.gates) > 1 else 2
+        return 1 if best.filter.inertial else 2  # one gate looks like any other, unless an IMU tells where to expect it
 
     def _estimate(self, current: Filter | None, time: float, named: list[int]) -> Estimate:
         gates = tuple(self.course.numbers[number] if number >= 0 else None for number in named)
@@ -282,6 +316,13 @@ class Localizer:
         ranges = tuple(math.dist(pose.position, openings[n].pose.position) if n >= 0 else None for n in named)
         lost = not self._fixed or self._doubt > LOST_DOUBT or not self._is_sure(current)
         return Estimate(current.time, lost, pose, current.velocity, current.motion_covariance(), gates, ranges)
+
+
+def _is_still(samples: np.ndarray) -> bool:
+    if not len(samples):
+        return False
+    rate, force = np.linalg.norm(samples[:, 1:].mean(0).reshape(2, 3), axis=1).tolist()
+    return bool(rate < REST_RATE and abs(force - GRAVITY) < REST_FORCE)
 
 
 def _level(course: Course) -> np.ndarray:

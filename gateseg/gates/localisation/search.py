@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gateseg.gates.localisation.correction import MIN_CORNERS, SEEN
+from gateseg.gates.localisation.association import MIN_CORNERS
 from gateseg.gates.localisation.filter import Course, Filter
 from gateseg.gates.localisation.gate_pose import solve_pose
+from gateseg.gates.localisation.measurement import ERROR_SCALE, SEEN
+from gateseg.gates.localisation.propagation import MAX_SAMPLE_GAP
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.pose import Pose, rotation
 
@@ -18,12 +20,16 @@ SEED_TURN, SEED_SHIFT = 0.4, 0.3  # a new one's error: rad about its gate, and a
 # Scores are log probabilities.
 DROP_SCORE, MIN_LEAD = -10.0, 5.0  # against the best one; and the best one's over the rest
 EVIDENCE_SECONDS = 0.1  # frames that are closer than this repeat each other's errors, and count for less
+NEW_VIEW = 0.2  # change in the logarithm of the nearest gate's size, that makes a view another
+REPEAT_DECAY = 2.0  # how fast a view's weight falls with the weight that it has had
+REPEAT_ODDS = 5.0  # the most for each gate of a repeated view, which says whether it fits but not how well
 BACK_SCORE, WRONG_WAY_RATE = -1.5, -3.0  # for starting behind a gate, and for each second of facing a gate's back
 TILT_SPREAD = 0.6  # rad, of the thrust from the vertical
 ELSEWHERE = 0.03  # the probability that the drone is not where it was expected
 HEIR_SHARE = 0.3  # of a hypothesis's probability, that a new one must take to count its gates as its own
 FLOOR_SCORE = -4.0  # for a pose below the floor
 MIN_DETECTIONS = 4  # that a hypothesis must have named, less the frames in which it named none
+MAX_WITNESS_ERROR = 1.3  # the `ERROR_SCALE` of a detection that can vouch for a hypothesis: a confidence of 0.8
 MAX_CONTINUED_ERROR = 2.0, 0.9  # gate sides and rad, beyond which a hypothesis's earlier gates no longer vouch for it
 SAME_ATTITUDE = 0.35  # rad between two hypotheses that name the same gates, and so are one
 ROTATION_VOLUME, ANY_ATTITUDE = 8 * math.pi**2, 2.5  # rad³ of all attitudes; the error in rad that leaves any as likely
@@ -69,6 +75,7 @@ class Search:
         self.course, self.camera = course, camera
         self.hypotheses: list[Hypothesis] = []
         self._seeded = -math.inf
+        self._view_size, self._view_gates, self._view_weight = math.inf, 0, 0.0
         extent = np.ptp(course.landmarks["centre"], axis=0) + course.side * np.array([8, 8, 3])
         self._volume = float(extent.prod())
 
@@ -80,21 +87,27 @@ class Search:
         sizes = np.nan_to_num(sizes) * (detections[..., SEEN].sum(1) >= MIN_CORNERS)
         lead = int(sizes.argmax()) if sizes.any() else None
         weight = min(interval / EVIDENCE_SECONDS, 1)
-        for hypothesis in self.hypotheses:
-            self._advance(hypothesis, detections, time, samples, weight)
-            if lead is not None and hypothesis.named[lead] >= 0:
-                gate = self.course.openings[hypothesis.named[lead]]
-                hypothesis.score += (
-                    gate.shows_back(hypothesis.filter.pose.position) * WRONG_WAY_RATE * min(interval, 0.3)
-                )
+        for one in self.hypotheses:
+            self._propagate(one, samples, time)
+        inertial = bool(len(samples)) and samples[0, 0] - MAX_SAMPLE_GAP < time < samples[-1, 0] + MAX_SAMPLE_GAP
+        novelty = 1.0 if inertial or lead is None else self._novelty(sizes, weight)
+        due = lead is not None and abs(time - self._seeded) >= SEED_SECONDS
+        # Taken before this frame, whose evidence a parent would otherwise hand on for its heirs to count again
+        parents = [one.expectation() for one in self.hypotheses] if due else []
+        for one in self.hypotheses:
+            self._correct(one, detections, time, weight, novelty)
         best = max(self.hypotheses, key=lambda one: one.score, default=None)
-        if lead is not None and (not best or best.named[lead] < 0) and abs(time - self._seeded) >= SEED_SECONDS:
+        # Without an IMU, one bad frame can end the true hypothesis. Those that are left must then not win unopposed.
+        if due and lead is not None and not (best and best.named[lead] >= 0 and best.filter.inertial):
             self._seeded = time
-            parents = [one.expectation() for one in self.hypotheses]
-            seeds = self._seeds(detections[lead], time, samples, [*parents, start] if start else parents)
-            for seed in seeds:
-                self._advance(seed, detections, time, samples, weight)
-            self.hypotheses += [seed for seed in seeds if max(seed.named) >= 0]
+            for seed, opening in self._seeds(detections[lead], time, samples, [*parents, start] if start else parents):
+                self._propagate(seed, samples, time)
+                self._correct(seed, detections, time, weight, novelty, lead, opening)
+                self.hypotheses += [seed] * (seed.named[lead] >= 0)
+        for one in self.hypotheses:
+            if lead is not None and one.named[lead] >= 0:
+                behind = self.course.openings[one.named[lead]].shows_back(one.filter.pose.position)
+                one.score += behind * novelty * WRONG_WAY_RATE * min(interval, 0.3)
         self._prune()
         if not self.hypotheses:
             return None
@@ -108,16 +121,43 @@ class Search:
             else None
         )
 
-    def _advance(
-        self, one: Hypothesis, detections: np.ndarray, time: float, samples: np.ndarray, weight: float
-    ) -> None:
+    def _novelty(self, sizes: np.ndarray, weight: float) -> float:
+        """Return the share of a frame's evidence that is new, from its gates' apparent sizes.
+
+        The survey's and the detector's errors repeat with the view. Summed over a hover, they would choose between
+        places that look alike, and be certain of it.
+        """
+        size, gates = math.log(sizes.max()), int(np.count_nonzero(sizes))
+        if abs(size - self._view_size) > NEW_VIEW or gates > self._view_gates:
+            self._view_size, self._view_gates, self._view_weight = size, gates, 0.0
+        novelty = math.exp(-REPEAT_DECAY * self._view_weight)
+        self._view_weight += novelty * weight
+        return novelty
+
+    def _propagate(self, one: Hypothesis, samples: np.ndarray, time: float) -> None:
         one.filter.propagate(samples, time + one.filter.time_offset)
         metres, radians = one.deviations = one.filter.deviations()
         if one.named and (metres > MAX_CONTINUED_ERROR[0] * self.course.side or radians > MAX_CONTINUED_ERROR[1]):
             one.gates = frozenset()
-        one.named, odds = one.filter.correct(detections, time)
+
+    def _correct(
+        self,
+        one: Hypothesis,
+        detections: np.ndarray,
+        time: float,
+        weight: float,
+        novelty: float,
+        first: int = -1,
+        opening: int = -1,
+    ) -> None:
+        before = one.named
+        one.named, odds = one.filter.correct(detections, time, first, opening)
         found = [number for number in one.named if number >= 0]
+        odds -= (1 - novelty) * max(odds - REPEAT_ODDS * len(found), 0)
         one.score, one.detections = one.score + weight * odds, max(one.detections + (len(found) or -1), 0)
+        if not one.filter.inertial:  # a window and a gate often pass for two gates, but seldom confidently or for long
+            sure = detections[:, 0, ERROR_SCALE] <= MAX_WITNESS_ERROR
+            found = [n for n in np.compress(sure, one.named).tolist() if n >= 0 and (weight == 1 or n in before)]
         one.gates = one.gates.union(found)
 
     def _prune(self) -> None:
@@ -135,14 +175,15 @@ class Search:
 
     def _seeds(
         self, corners: np.ndarray, time: float, samples: np.ndarray, expected: list[Expectation]
-    ) -> list[Hypothesis]:
-        """Return the likeliest poses from which a detection is one of the gates, from either side and at any bank."""
+    ) -> list[tuple[Hypothesis, int]]:
+        """Return the likeliest poses from which a detection is an opening, from either side at any bank, and which."""
         course, pixels = self.course, self.camera.project(corners[:, :3])[0]
-        designs: dict[tuple[str, tuple[float, float]], list[Pose]] = {}
-        for one in course.openings:
-            designs.setdefault((one.gate.shape, one.gate.opening), []).append(one.pose)
+        designs: dict[tuple[str, tuple[float, float]], list[int]] = {}
+        for number, one in enumerate(course.openings):
+            designs.setdefault((one.gate.shape, one.gate.opening), []).append(number)
         blocks = []
-        for (shape, (width, height)), poses in designs.items():
+        for (shape, (width, height)), numbers in designs.items():
+            poses, owners = [course.openings[number].pose for number in numbers], np.repeat(numbers, 2)
             centres = np.repeat([pose.position for pose in poses], 2, 0)
             faces = np.array([face for pose in poses for face in (pose.rotation, pose.rotation @ _ABOUT_FACE)])
             for turn in range(4):
@@ -151,10 +192,11 @@ class Search:
                     for seen in found, *found.alternatives:
                         body = (course.mount @ Pose(seen.position, seen.rotation @ _QUARTER_TURNS[turn])).inverse()
                         backs = np.arange(len(faces)) % 2
-                        blocks.append((centres + faces @ body.position, faces @ body.rotation, centres, backs))
+                        blocks.append((centres + faces @ body.position, faces @ body.rotation, owners, backs))
         if not blocks:
             return []
-        positions, attitudes, centres, backs = map(np.concatenate, zip(*blocks, strict=True))
+        positions, attitudes, owners, backs = map(np.concatenate, zip(*blocks, strict=True))
+        centres = course.landmarks["centre"][owners] + course.origin
         recent = samples[np.abs(samples[:, 0] - time) < SEED_SECONDS, 4:]
         force = recent.mean(0) if recent.any() else course.rig["thrust"][0]
         tilts = np.arccos((attitudes[:, 2] @ force / np.linalg.norm(force)).clip(-1, 1))
@@ -182,7 +224,7 @@ class Search:
             if scores[n] > scores.max() + DROP_SCORE:
                 body, metres = Pose(positions[n], attitudes[n]), SEED_SHIFT * ranges[n]
                 started = Filter(course, time, body, metres, SEED_TURN, centres[n], len(recent) > 0)
-                seeds.append(Hypothesis(started, float(scores[n]) - math.log(count), inherited[n]))
+                seeds.append((Hypothesis(started, float(scores[n]) - math.log(count), inherited[n]), int(owners[n])))
         return seeds
 
 

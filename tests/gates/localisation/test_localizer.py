@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
-from synthetic_corners import CAMERA, detection, film
+from synthetic_corners import CAMERA, corners_of, detection, film, noise
 
 from gateseg import InputError, Localizer
 from gateseg.gates.localisation import localizer as module
 from gateseg.gates.localisation.simulation import MOUNT, surveyed
 from gateseg.geometry.gates import Gate
-from gateseg.geometry.pose import Pose, rotation
+from gateseg.geometry.pose import CAMERA_IN_BODY, Pose, rotation
 from gateseg.geometry.tracks import Track
 
 
@@ -67,6 +67,58 @@ def test_a_stated_start_gives_a_sooner_and_surer_fix(race):
 
 def test_corners_alone_are_enough(race):
     assert rms(race, run(start(race, imu=False), race.frames)[125:]) < 0.45
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hover_does_not_choose_between_places_that_look_alike(seed):
+    """The survey is off, so that a copy of the first two gates fits them a little better. A third gate decides."""
+    true = np.array([(4, 0.8, 1.5), (7, -1.5, 1.5), (9, 7, 2.5), (4, 30.8, 1.5), (7, 28.5, 1.5)])
+    rough = true + np.outer([0, 1, 0, 0, 0], (0, 0, 0.4))
+    world, track = (
+        Track.model_validate(
+            {"gate": "square", "start": (99, 0, 1), "gates": [{"position": at} for at in places.tolist()]}
+        )
+        for places in (true, rough)
+    )
+    localizer, rng, errors = Localizer(track, CAMERA), np.random.default_rng(seed), []
+    for n in range(46):
+        camera = Pose(np.array([0, 0, 1.5]), rotation(0.15) @ CAMERA_IN_BODY)
+        quads = [corners_of(gate, camera) for gate in world.placed()[: 2 if n < 40 else 3]]
+        estimate = localizer(detection([quad + noise(quad, rng.normal(size=11), 0.015) for quad in quads], n / 3))
+        errors.append(np.nan if estimate.lost else np.linalg.norm(estimate.pose.position - camera.position))
+    assert np.nanmax(errors) < 1 and errors[-1] < 1
+
+
+def test_false_gates_do_not_displace_a_filter_that_an_imu_carries(race):
+    """For 0.8 s it sees what it would from another place: two windows, say, that stand as two gates do."""
+    gates, frames, aside = race.track.placed(), list(race.frames), Pose(np.array([3.0, 0.0, 2.0]))
+    for n in range(340, 380):
+        time = frames[n][0].time
+        camera = aside @ race.flight.shot(CAMERA, time).pose
+        frames[n] = detection([corners_of(gates[k], camera) for k in (3, 5)], time), None
+    estimates = run(start(race), frames[:450])[340:]
+    assert max(np.linalg.norm(error(race, one)) for one in estimates) < 0.6 and not estimates[-1].lost
+
+
+def test_doubtful_detections_count_for_less(race):
+    spreads = []
+    for confidence in 0.55, 1.0:
+        frames = list(film(race.flight, race.track, np.random.default_rng(5), confidence=confidence))
+        localizer = start(race)
+        run(localizer, race.frames[:150])
+        spreads.append(run(localizer, frames[150:160])[-1].covariance[:3, :3].trace())
+    assert spreads[0] > 1.1 * spreads[1]
+
+
+def test_the_drone_is_at_rest_at_a_stated_start_only_if_the_imu_agrees(race):
+    def first_estimates(frames):
+        track = race.track.model_copy(update={"start": tuple(race.flight.path(frames[0][0].time))})
+        return run(start(race, track=track), frames)[-1]
+
+    resting, flying = first_estimates(race.frames[:20]), first_estimates(race.frames[65:90])
+    assert resting.covariance[3:5, 3:5].trace() < 0.06**2 and np.linalg.norm(resting.velocity) < 0.2
+    speed = race.flight.path(flying.time, 1)
+    assert np.linalg.norm(flying.velocity - speed) < 0.25 * np.linalg.norm(speed)
 
 
 def test_two_corners_of_each_gate_hold_the_position(race):
