@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gateseg.gates.outputs import CONFIDENCE, CORNERS, SHAPE, SHAPES, VISIBLE
-from gateseg.gates.training.quads import SQUARE, bilinear_weights, duplicates, moved, points_on
+from gateseg.gates.training.quads import SQUARE, bilinear_weights, duplicates, moved, points_on, take
 from gateseg.training.networks import Outputs, conv
 
 ANCHOR_SIDES = 0.05 * 1.7 ** np.arange(6)  # as shares of the input's side
@@ -38,11 +38,6 @@ SAMPLE_POINTS = (
     _grid(-1.55, -1.15, -0.85, -0.35, 0.35, 0.85, 1.15, 1.55),
     _grid(-1.2, 0, 1.2),
 )
-
-
-def _take(values: Tensor, indices: Tensor) -> Tensor:
-    """Return rows of each picture's values: (B, N, C) and (B, K) to (B, K, C)."""
-    return values.gather(1, indices[..., None].expand(-1, -1, values.shape[2]))
 
 
 def _neighbourhood_max(scores: Tensor) -> Tensor:
@@ -143,10 +138,10 @@ class GateHead(nn.Module):
         """Return the quads of the best distinct peaks, (B, K, 4, 2)."""
         peaks = scores + SUPPRESSED * (scores < _neighbourhood_max(scores)).float()
         best, chosen = peaks.permute(0, 2, 3, 1).flatten(1).topk(min(CANDIDATES, dense.shape[1]))
-        quads = _take(dense, chosen).unflatten(2, (4, 2))
+        quads = take(dense, chosen).unflatten(2, (4, 2))
         ranked = best + SUPPRESSED * duplicates(quads, PROPOSAL_IOU).float()
         kept = ranked.topk(TRAINING_GATES if self.training else GATES).indices
-        return _take(quads.flatten(2), kept).unflatten(2, (4, 2))
+        return take(quads.flatten(2), kept).unflatten(2, (4, 2))
 
     def _sample(self, maps: Sequence[Tensor], quads: Tensor) -> Tensor:
         """Return the coarsest maps' features on each quad, (B, K, features). The picture spans -1 to 1."""
@@ -159,8 +154,8 @@ class GateHead(nn.Module):
     @staticmethod
     def _select(corners: Tensor, verdicts: Tensor) -> Outputs:
         """Order the gates by confidence, with duplicates suppressed and last."""
-        rows = _take(torch.cat([corners.flatten(2), verdicts], 2), verdicts[..., 0].topk(GATES).indices)
+        rows = take(torch.cat([corners.flatten(2), verdicts], 2), verdicts[..., 0].topk(GATES).indices)
         suppressed = SUPPRESSED * duplicates(rows[..., :8].unflatten(2, (4, 2)), GATE_IOU).float()
         confidence, order = (rows[..., 8] + suppressed).topk(GATES)
-        corners, _, visible, shape = _take(rows, order).split([8, 1, 4, len(SHAPES)], 2)
+        corners, _, visible, shape = take(rows, order).split([8, 1, 4, len(SHAPES)], 2)
         return {CORNERS: corners.unflatten(2, (4, 2)), CONFIDENCE: confidence, VISIBLE: visible, SHAPE: shape}

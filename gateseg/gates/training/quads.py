@@ -32,15 +32,24 @@ def extents(quads: Tensor) -> Tensor:
     return quads.amax(-2) - quads.amin(-2)
 
 
-def duplicates(quads: Tensor, max_iou: float) -> Tensor:
-    """Return which quads, given best first, overlap a better one's bounding box by more than this: Fast NMS."""
+def take(values: Tensor, indices: Tensor) -> Tensor:
+    """Return rows of each picture's values: (B, N, C) and (B, K) to (B, K, C)."""
+    return values.gather(1, indices[..., None].expand(-1, -1, values.shape[2]))
+
+
+def excess_overlap(quads: Tensor, iou: float) -> Tensor:
+    """Return a number for each pair of quads, (B, K, K), that is positive if their bounding boxes' IoU is over this."""
     low, high = quads.amin(2), quads.amax(2)
     shared = (torch.minimum(high[:, None], high[:, :, None]) - torch.maximum(low[:, None], low[:, :, None])).relu()
     sides = high - low
     common, areas = shared[..., 0] * shared[..., 1], sides[..., 0] * sides[..., 1]
-    excess = common * (1 + 1 / max_iou) - areas[:, None] - areas[:, :, None]
+    return common * (1 + 1 / iou) - areas[:, None] - areas[:, :, None]
+
+
+def duplicates(quads: Tensor, max_iou: float) -> Tensor:
+    """Return which quads, given best first, overlap a better one's bounding box by more than this: Fast NMS."""
     ranks = torch.arange(quads.shape[1], device=quads.device)
-    return (excess * (ranks < ranks[:, None]).float()).amax(2) > 0
+    return (excess_overlap(quads, max_iou) * (ranks < ranks[:, None]).float()).amax(2) > 0
 
 
 def corner_errors(quads: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
