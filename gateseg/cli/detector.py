@@ -119,6 +119,9 @@ def init(
     ] = None,
     backgrounds: Annotated[Path | None, typer.Option(help="A folder tree of photographs without gates.")] = None,
     rooms: Annotated[Path | None, typer.Option(help="A folder tree of photographs of rooms without gates.")] = None,
+    venue: Annotated[
+        list[Path] | None, typer.Option(help="Unlabelled footage from your drone in your hall: a video, bag or folder.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a photo of your gate into a recipe. Without corners, a local page opens on which to confirm its outlines."""
@@ -144,6 +147,7 @@ def init(
         through_camera=through_camera,
         backgrounds=backgrounds,
         rooms=rooms,
+        venue=venue or (),
         confirm=not yes,
         overwrite=overwrite,
     )

@@ -62,12 +62,13 @@ def read_gates(
     camera: Camera | None = None,
     opening: Sizes | None = None,
     gravity: Vector | None = None,
+    least: float = MIN_CONFIDENCE,
 ) -> list[DetectedGate]:
-    """Return the confident gates in a model's outputs for a frame. `shapes` are those that it was built for."""
+    """Return the gates in a model's outputs, of at `least` this confidence. `shapes` are those it was built for."""
     # On so few numbers, lists are several times as fast as NumPy.
     gates = []
     for row, confidence in enumerate(outputs[CONFIDENCE][0].tolist()):
-        if not confidence >= MIN_CONFIDENCE:
+        if not confidence >= least:
             continue
         shares, seen = outputs[CORNERS][0, row].tolist(), outputs[VISIBLE][0, row].tolist()
         order = corner_order(_in_pixels(shares, size)).tolist()

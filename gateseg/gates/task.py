@@ -12,6 +12,7 @@ TASK = Task(
         "twins": "gateseg.gates.sources.twins:Twins",
         "recordings": "gateseg.gates.sources.recordings:Recordings",
         "self-labelled": "gateseg.gates.sources.self_labelled:SelfLabelled",
+        "venue": "gateseg.gates.venue.source:Venue",
     },
     objective="gateseg.gates.training.objective:GateObjective",
     predictor="gateseg.gates.predictor:GatePredictor",

@@ -25,6 +25,7 @@ from gateseg.gates.project.preview import preview
 from gateseg.gates.project.proposals import propose
 from gateseg.gates.project.subject import Subject
 from gateseg.gates.templates import fill
+from gateseg.gates.venue.clips import find_clips
 from gateseg.geometry.calibration_files.camera_yaml import save_camera
 from gateseg.geometry.camera import Camera
 from gateseg.geometry.gates import Gate
@@ -54,6 +55,7 @@ def init(
     through_camera: bool | None = None,
     backgrounds: Path | None = None,
     rooms: Path | None = None,
+    venue: Sequence[Path] = (),
     confirm: bool = True,
     overwrite: bool = False,
 ) -> Path:
@@ -72,6 +74,8 @@ def init(
     folders = {"backgrounds": backgrounds, "rooms": rooms}
     for photographs in filter(None, folders.values()):
         find_images(photographs)
+    for footage in venue:
+        find_clips(footage, None, [])
     if opening:
         validate(Gate, {"opening": opening, "border": 0.1, "depth": 0.1}, "gate")
     names = [f"gate{number + 1 if number else ''}" for number in range(max(len(fronts), 1))]
@@ -101,6 +105,7 @@ def init(
         if camera:
             save_camera(camera, draft / CAMERA)
         paths = {key: path and _yaml(str(path.resolve())) for key, path in folders.items()}
+        paths["venue"] = _yaml([str(footage.resolve()) for footage in venue]) if venue else None
         gates = _yaml([f"{name}.yaml" for name in names])
         write_text(draft / RECIPE, fill("recipe.yaml", gates=gates, camera=camera, **paths))
         save_image(draft / PREVIEW, preview([*designs.values()], Recipe.load(draft / RECIPE)))

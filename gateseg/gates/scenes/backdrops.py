@@ -54,14 +54,19 @@ def motion_blurred(image: np.ndarray, shot: Shot, depth: float) -> np.ndarray:
     return cv2.convertScaleAbs(total, None, 1 / steps)
 
 
+def render_alone(scene: Scene, shot: Shot, bloom: Bloom | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frame of a scene with no walls, on black, and how much of each pixel it leaves clear, out of 255."""
+    clear = np.empty(shot.camera.size[::-1], np.uint8)
+    return render(scene, shot, hits=bloom.hits, clear=clear) if bloom else render(scene, shot, clear=clear), clear
+
+
 def render_over(
     rng: Random, scene: Scene, shot: Shot, photo: np.ndarray, depth: float, bloom: Bloom | None = None
 ) -> np.ndarray:
     """Return the frame of a scene with no walls, in front of a photograph `depth` metres away."""
     size = shot.camera.size
     backdrop = motion_blurred(random_crop(rng, photo, size), shot, depth)
-    clear = np.empty(backdrop.shape[:2], np.uint8)
-    front = render(scene, shot, hits=bloom.hits, clear=clear) if bloom else render(scene, shot, clear=clear)
+    front, clear = render_alone(scene, shot, bloom)
     if bloom:
         backdrop = cv2.convertScaleAbs(backdrop, None, bloom.dimming)
     light = np.ones((3, 3, 3), np.float32) * np.array([rng.gauss(1, 0.1) for _ in range(9)], np.float32).reshape(

@@ -25,12 +25,16 @@ def gate_loss(outputs: Outputs, batch: Batch) -> Tensor:
     return total / (batch["roles"] == WANTED).sum().clamp(min=len(batch["roles"]) // 2 + 1)
 
 
-def _known_at(points: Tensor, batch: Batch) -> Tensor:
-    """Return whether the labels would show a gate centred on each point, (B, N, 2): 1 or 0."""
+def _valid_at(points: Tensor, batch: Batch) -> Tensor:
+    """Return whether the labels are valid at each point, (B, N, 2): 1 or 0."""
     size = points.new_tensor(batch["image"].shape[:1:-1])
     grid = (points * (2 / size) - 1)[:, None]
-    valid = F.grid_sample(batch["valid"], grid, "nearest", "border", align_corners=False)[:, 0, 0]
-    return valid * batch["gates_labelled"][:, None]
+    return F.grid_sample(batch["valid"], grid, "nearest", "border", align_corners=False)[:, 0, 0]
+
+
+def _known_at(points: Tensor, batch: Batch) -> Tensor:
+    """Return whether the labels would show a gate centred on each point."""
+    return _valid_at(points, batch) * batch["gates_labelled"][:, None]
 
 
 def _anchor_terms(outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
@@ -74,12 +78,13 @@ def _refinement_terms(outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         errors = corner_errors(quads[:, :, None], batch["quads"][:, None, :used])[0]
         return errors.masked_fill(roles[:, None, :used] == UNUSED, torch.inf).min(2)
 
-    terms = {}
+    # A gate with no valid corner is labelled only roughly, as by another model, and does not teach the last refinement.
+    terms, exact = {}, _valid_at(batch["quads"].flatten(1, 2), batch).unflatten(1, (-1, 4)).amax(2)
     for start, result in ("proposals", "rough"), ("rough", CORNERS):
         before, gates = nearest(outputs[start])
         refined = (before < REFINED_ERROR) & (roles[pictures, gates] == WANTED)
         errors, orders = corner_errors(outputs[result], batch["quads"][pictures, gates])
-        terms[result] = (errors * refined).sum()
+        terms[result] = (errors * refined * (exact[pictures, gates] if result == CORNERS else 1)).sum()
     seen, shapes = batch["seen"][pictures, gates].gather(2, orders), batch["shapes"][pictures, gates]
     terms[VISIBLE] = F.binary_cross_entropy_with_logits(outputs[VISIBLE][refined], seen[refined], reduction="sum")
     terms[SHAPE] = F.cross_entropy(

@@ -1,0 +1,1 @@
+"""Learning a team's camera and hall from unlabelled footage."""
