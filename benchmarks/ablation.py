@@ -23,7 +23,6 @@ from gateseg.gates.scoring.evaluate import evaluate_path
 from gateseg.render.scene import MAPPING, TEXTURE, TINT, Scene, material
 from gateseg.training.fit import FitSettings, fit
 
-COMPOSITES = 2000  # of each run
 ADDED_SHARE = 0.15  # of the draws, for a source that is added to them
 TWINS = 200
 
@@ -60,9 +59,9 @@ def without_lighting(recipe: Recipe) -> list[Any]:
     ]
 
 
-def added(kind: str, count: int, **keys: Any) -> list[str]:
+def added(kind: str, count: int, composites: int, **keys: Any) -> list[str]:
     """Return the setting that adds a source."""
-    weight = round(ADDED_SHARE / (1 - ADDED_SHARE) * COMPOSITES / count, 2)
+    weight = round(ADDED_SHARE / (1 - ADDED_SHARE) * composites / count, 2)
     return [f"sources.{kind}={json.dumps({'count': count, 'weight': weight, **keys}, default=str)}"]
 
 
@@ -79,7 +78,6 @@ GROUPS: dict[str, tuple[list[str], list[Switch]]] = {
     "without_video_chain": ([*VIDEO.values()], []),
     **{f"without_{group}": ([setting], []) for group, setting in (SCENERY | VIDEO).items()},
     "with_random_designs": (["random_gates=true"], []),
-    "with_twins": (added("twins", TWINS), []),
 }
 
 
@@ -89,7 +87,7 @@ def run(
     """Generate, train and score one row, or take what an earlier call left of it. Return its checkpoint."""
     seed = 100 if name == "start" else args.seed
     out = args.out / f"{name}-{seed}"
-    recipe = Recipe.load(args.recipe, [f"sources.composites.count={COMPOSITES}", f"seed={seed}", *settings])
+    recipe = Recipe.load(args.recipe, [f"sources.composites.count={args.count}", f"seed={seed}", *settings])
     train = Training(weights=str(start), learning_rate=0.002 if args.part == "venue" else 0.008)
     trainer = {"max_steps": args.steps, "limit_val_batches": 0}
     with ExitStack() as stack:
@@ -101,7 +99,10 @@ def run(
     if name != "start":
         export_onnx(checkpoint, out / "detector.onnx")
         detector = Detector(out / "detector.onnx")
-        scores = [evaluate_path(detector, Path(path), float(tolerance))["sets"][0] for path, tolerance in args.eval]
+        scores = [
+            evaluate_path(detector, Path(path), float(tolerance), rest_negative=path in args.rest_negative)["sets"][0]
+            for path, tolerance in args.eval
+        ]
         print(json.dumps({"run": name, "seed": seed, "scores": scores}), flush=True)
     return checkpoint
 
@@ -109,9 +110,11 @@ def run(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["groups", "venue"])
-    parser.add_argument("recipe", help="of one gate, as `gateseg init` writes it with --backgrounds")
+    parser.add_argument("recipe", help="with photographs: `general`'s, or one that `gateseg init` wrote")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--eval", nargs=2, action="append", required=True, metavar=("FRAMES", "TOLERANCE"))
+    parser.add_argument("--rest-negative", nargs="+", default=[], metavar="FRAMES", help="as for `gateseg eval`")
+    parser.add_argument("--count", type=int, default=2000, help="the composites of each run")
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rows", nargs="+", help="run only these")
@@ -120,14 +123,19 @@ def main() -> None:
     parser.add_argument("--unlabelled", type=Path, help="venue: a folder of JPEG frames")
     args = parser.parse_args()
     if args.part == "groups":
-        start, rows = run(args, "start", "random", *GROUPS["nothing"]), GROUPS
+        start = run(args, "start", "random", *GROUPS["nothing"])
+        rows = GROUPS | {"with_twins": (added("twins", TWINS, args.count), [])}
     elif args.built and args.labelled and args.unlabelled:
         labelled, unlabelled = (len(list(folder.glob("*.jpg"))) for folder in (args.labelled, args.unlabelled))
         start, model = args.built / "detector.ckpt", args.built / "detector.onnx"
         rows = {
             "control": ([], []),
-            "labelled": (added("recordings", labelled, inputs=[args.labelled]), []),
-            "self_labelled": (added("self-labelled", unlabelled, inputs=[args.unlabelled], model=model), []),
+            "labelled": (added("recordings", labelled, args.count, inputs=[args.labelled]), []),
+            "self_labelled": (
+                added("self-labelled", unlabelled, args.count, inputs=[args.unlabelled], model=model),
+                [],
+            ),
+            "venue": (added("venue", args.count // 4, args.count, inputs=[args.unlabelled]), []),
         }
     else:
         parser.error("venue needs --built, --labelled and --unlabelled")
