@@ -64,6 +64,14 @@ def _classes(coco: _Coco, wanted: str | None) -> dict[str, str]:
     return classes
 
 
+def _is_box(shape: _CocoShape) -> bool:
+    """Tell whether its polygon only repeats its box, as some converters write for a detection dataset."""
+    if not isinstance(shape.segmentation, list) or len(shape.segmentation) != 1 or len(shape.bbox or ()) != 4:
+        return False
+    polygon, box = shape.segmentation[0], np.cumsum(np.reshape(shape.bbox or [], (2, 2)), 0)
+    return len(polygon) in (8, 10) and bool((np.abs(np.reshape(polygon, (-1, 1, 2)) - box).min(1) < 0.02).all())
+
+
 def read_coco(tree: Any, path: Path, meaning: Meaning | None, category: str | None) -> LabelSet:
     """Read keypoints, or else polygons or run-length masks. A listed image with no annotation is a negative."""
     coco = validate(_Coco, tree, path)
@@ -76,6 +84,8 @@ def read_coco(tree: Any, path: Path, meaning: Meaning | None, category: str | No
         )
         for image in coco.images
     }
+    # Seen through a camera, openings are never all upright rectangles.
+    only_boxes = meaning is None and all(map(_is_box, coco.annotations))
     for number, shape in enumerate(coco.annotations):
         origin, kind = f"{path}: annotations.{number}", str(shape.category_id)
         annotation = frames.get(str(shape.image_id))
@@ -93,7 +103,7 @@ def read_coco(tree: Any, path: Path, meaning: Meaning | None, category: str | No
         elif isinstance(shape.segmentation, _Runs):
             runs, size = _run_lengths(shape.segmentation, origin), shape.segmentation.size
             annotation.masks.append((partial(_drawn, runs, size), required(meaning, path)))
-        elif shape.segmentation and any(shape.segmentation):
+        elif shape.segmentation and any(shape.segmentation) and not only_boxes:
             if any(len(polygon) % 2 or len(polygon) < 6 for polygon in shape.segmentation):
                 raise InputError(f"{origin}: a polygon is the x and y of 3 points or more.")
             annotation.add_polygons([np.reshape(p, (-1, 2)) - 0.5 for p in shape.segmentation], meaning, path)
