@@ -87,5 +87,6 @@ def refined_labellers(
         )
     occluders, covariances = occluders_of(estimate.gates), solution.gate_covariances()
     shared = Surveyed(flight.camera, flight.readout, estimate, solution.noise, covariances, occluders, model)
-    motion, known = flight.motion(estimate.offset, estimate.mount), {fitted[n]: gates for n, gates in found.items()}
+    motion = replace(flight, log=fit.flight.log).motion(estimate.offset, estimate.mount)  # by the smoothed log
+    known = {fitted[n]: gates for n, gates in found.items()}
     return [RefinedLabeller(shared, motion.take([n]), known.get(entry)) for n, entry in enumerate(entries)]
