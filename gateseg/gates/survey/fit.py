@@ -13,7 +13,7 @@ from gateseg.gates.survey import diagnosis
 from gateseg.gates.survey.adjustment import Noise, Prior, Solution, adjust
 from gateseg.gates.survey.alignment import Alignment, find_pairs
 from gateseg.gates.survey.discovery import MIN_SIGHTINGS, discover, supported
-from gateseg.gates.survey.estimate import DEPTH, GATE_SIZE, INSETS, OPENING, RIG_SIZE, Estimate, Flight, corrected
+from gateseg.gates.survey.estimate import DEPTH, GATE_SIZE, INSETS, RIG_SIZE, Estimate, Flight, corrected
 from gateseg.gates.survey.matching import Matches, corner_errors, is_close, match
 from gateseg.gates.survey.measurements import joined
 from gateseg.gates.survey.picture_edges import measure_edges
@@ -24,9 +24,7 @@ from gateseg.geometry.pose import CAMERA_IN_BODY, Pose
 from gateseg.geometry.tracks import Track
 
 ROUNDS, ITERATIONS, EDGE_ITERATIONS = 4, 5, 6
-# The width of each over the usual, and whether similar gates are held at one size
-EDGE_SEARCHES = (3.0, False), (3.0, False), (2.0, True), (1.5, True), (1.0, True), (1.0, False), (1.0, False)
-SIMILAR_SIZE, MIN_SIMILAR = 0.05, 3  # so many gates, whose openings are within this share, are probably of one design
+EDGE_SEARCHES = (3.0, 3.0, 2.0, 1.5, 1.0, 1.0)  # the width of each, over the usual
 CORNER_WEIGHT = 0.1  # beside edges: a detector errs alike in frame after frame, which no number of them averages out
 MAX_PRECISE_NOISE = math.radians(0.6)  # of a log's attitudes, for it to place a gate within the search for its edges
 MIN_EXPLAINED, WELL_EXPLAINED = 0.3, 0.75  # shares of the clear sightings
@@ -115,8 +113,8 @@ def fit_flight(flight: Flight, seen: Sightings, given: Given, read: Reader | Non
             "log's world frame, and the calibration."
         )
     if read and len(fit.matches.gate):
-        for widen, tied in EDGE_SEARCHES:
-            fit = _onto_edges(fit, read, widen, tied)
+        for widen in EDGE_SEARCHES:
+            fit = _onto_edges(fit, read, widen)
     return fit
 
 
@@ -282,31 +280,12 @@ def _edge_prior(fit: Fit) -> Prior:
     return Prior(mean, sigmas)
 
 
-def _tied(estimate: Estimate, prior: Prior) -> tuple[Estimate, Prior]:
-    """Give each gate the median size of those like it, and hold it there.
-
-    One side may have settled on a stripe behind it, or on the rim of the other face. The other three then pull it off.
-    """
-    sizes, sigmas = np.roll(estimate.extents, -1, 1), prior.sigmas.copy()
-    similar = (np.abs(np.log(sizes[:, None, :2] / sizes[:, :2])) < SIMILAR_SIZE).all(2)
-    columns = RIG_SIZE + GATE_SIZE * np.arange(len(sizes))[:, None] + np.arange(OPENING.start, GATE_SIZE)
-    measured = np.array([placed.gate.measured for placed in estimate.gates])
-    free = (sigmas[columns] > HELD) & ((similar.sum(1) >= MIN_SIMILAR) & ~measured)[:, None]
-    step, shift, held = np.zeros(len(sigmas)), np.zeros(len(sigmas)), columns[free]
-    step[held] = (np.array([np.median(sizes[others], 0) for others in similar]) - sizes)[free]
-    estimate = estimate.moved(step)
-    shift[held], sigmas[held] = estimate.minus(prior.mean)[held], HELD
-    return estimate, Prior(prior.mean.moved(shift), sigmas)
-
-
-def _onto_edges(fit: Fit, read: Reader, widen: float, tied: bool) -> Fit:
+def _onto_edges(fit: Fit, read: Reader, widen: float) -> Fit:
     """Adjust again, with the picture's edges as well as the corners.
 
     With a precise log every frame is searched, since the near and partial views that a detector misses say the most.
     """
     flight, estimate, frames = fit.flight, fit.solution.estimate, fit.seen.frame[fit.matches.sighting]
-    prior = _edge_prior(fit)
-    estimate, held = _tied(estimate, prior) if tied else (estimate, prior)
     motion = corrected(flight.motion(estimate.offset, estimate.mount), fit.solution.corrections)
     parts = [fit.matches.rows]
     precise = fit.solution.noise.rotation < MAX_PRECISE_NOISE
@@ -314,6 +293,6 @@ def _onto_edges(fit: Fit, read: Reader, widen: float, tied: bool) -> Fit:
         gates = np.unique(fit.matches.gate if precise else fit.matches.gate[frames == frame])
         if edges := measure_edges(image, flight.camera, flight.readout, estimate, motion, frame, gates, widen):
             parts.append(edges[0])
-    start = replace(fit.solution, estimate=estimate, noise=fit.solution.noise.widened(widen))
-    solution = adjust(flight, start, held, joined(parts), EDGE_ITERATIONS, CORNER_WEIGHT)
+    start, prior = replace(fit.solution, noise=fit.solution.noise.widened(widen)), _edge_prior(fit)
+    solution = adjust(flight, start, prior, joined(parts), EDGE_ITERATIONS, CORNER_WEIGHT)
     return _judged(flight, fit.seen, fit.given, prior, solution, fit.matches)

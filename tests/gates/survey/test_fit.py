@@ -4,8 +4,8 @@ from scipy.spatial.transform import Rotation
 from surveyed_flight import CAMERA, CENTRES, GATE, LATE, MOUNT, TRACK, flight, pose_rows, read, sightings, small_survey
 
 from gateseg.core.errors import InputError
-from gateseg.gates.survey.estimate import GATE_SIZE, INSETS, OPENING, RIG_SIZE, corrected
-from gateseg.gates.survey.fit import HELD, Given, _tied, fit_flight
+from gateseg.gates.survey.estimate import GATE_SIZE, INSETS, RIG_SIZE, corrected
+from gateseg.gates.survey.fit import Given, fit_flight
 from gateseg.gates.survey.measurements import linearise
 from gateseg.gates.survey.recording import MAX_FRAMES, choose_frames
 from gateseg.gates.survey.results.route import route
@@ -63,20 +63,9 @@ def test_a_rough_track_is_moved_and_its_faults_are_named():
     assert openings[1:] == pytest.approx(np.vstack([CENTRES[:3], (0, 0, 9)]), abs=0.025)
     assert fit.solution.estimate.offset == pytest.approx(LATE, abs=0.003)
     summary = summarise(fit, moved, 0)
-    assert min(summary["gates"][1]["opening_sigma"]) > 0  # the sizes are free again at the end
+    assert summary["log_noise"]["position"] < 0.006  # of 0.01, since the log is smoothed
     assert "gate 4: it was never detected, and stays as given" in summary["undetermined"]
     assert summary["unlisted_gates"] == [pytest.approx(CENTRES[3], abs=0.25)]
-
-
-def test_similar_gates_are_held_at_one_size_and_others_keep_their_own():
-    fit, _ = small_survey()
-    step = np.zeros(len(fit.prior.sigmas))
-    heights = RIG_SIZE + GATE_SIZE * np.arange(4) + OPENING.start + 1
-    step[heights] = 0, 0.01, 0.04, 0.2
-    estimate, prior = _tied(fit.prior.mean.moved(step), fit.prior)
-    assert estimate.extents[:, 2] == pytest.approx([1.01, 1.01, 1.01, 1.2])
-    assert prior.mean.extents[:, 2] == pytest.approx([1.01, 1.01, 1.01, 1.0])
-    assert prior.sigmas[heights].tolist() == [HELD, HELD, HELD, fit.prior.sigmas[heights[3]]]
 
 
 def changed(columns, change):
