@@ -38,7 +38,7 @@ def adapt_error(
         variance = nominal.corner_error**2
         variance += ERROR_RATE * (min(total / (6 - gate.circle), ERROR_CLIP * variance) - variance)
         nominal.corner_error = min(max(math.sqrt(variance), ERROR_RANGE[0]), ERROR_RANGE[1])
-        _adapt_lasting_share(nominal, (pair.lasting - CORNER_ERRORS) // 8, misfit)
+        _adapt_lasting_share(nominal, int(pair.lasting - CORNER_ERRORS) // 8, misfit)
 
 
 @kernel

@@ -45,7 +45,7 @@ STATED_START_ERROR, AT_START_DEVIATIONS = 0.2, 2.0  # gate sides along each axis
 START_SECONDS = 1.0  # from the first detection, for which the drone is expected there
 # There it is at rest, to this many m/s, while the IMU's means over this many seconds stay within these rad/s and m/s².
 REST_SPEED, REST_SECONDS, REST_RATE, REST_FORCE = 0.1, 0.1, 0.1, 0.7
-GIVEN_ERROR = 0.2, 0.1  # of a pose that is given to `reset`, likewise
+GIVEN_ERROR = 0.2, 0.1  # of a pose that is given to `reset`, in gate sides and radians
 MAX_DRIFT = 30.0  # gate sides of expected error, beyond which no pose is given
 
 

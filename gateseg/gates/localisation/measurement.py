@@ -47,7 +47,7 @@ class Pair(NamedTuple):
     """As expected, in radians."""
     scale: float
     """The angle that its corners' errors are shares of."""
-    lasting: int
+    lasting: int | np.int64
     """Where its lasting corner errors are in the state, or -1."""
     survey: int
     """Likewise, the gate's survey errors."""
