@@ -366,6 +366,12 @@ def test_a_gate_without_edges_is_never_a_negative(load, name):
     assert load(NO_EDGES[name], "--masks", "opening", "--rest-negative").counts == (0, 2, 1)
 
 
+def test_a_coco_box_stored_as_a_polygon_is_no_opening(load):
+    files = {"l.json": coco({"bbox": [9, 8, 50, 40], "segmentation": [[9, 8, 59, 8, 59, 48, 9, 48]]})}
+    assert load(files).json["skipped_labels"] == {"with only a box": 1}
+    assert load(files, "--masks", "opening").first.labels.corners[0, 0].tolist() == [8.5, 7.5]
+
+
 def test_another_class_is_background_only_if_the_user_names_the_gates(load):
     files = {"l.xml": cvat(drawn("polygon", FROM_CORNER), CVAT_BOX("hoop"))}
     valid = load(files).first.valid
