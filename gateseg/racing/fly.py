@@ -57,8 +57,8 @@ def check_drone(pilot: Pilot, plan: FlightPlan) -> Drone | None:
             {"--drone": plan.drone, "--airframe": plan.airframe, "--camera": pilot.detector.camera or plan.mocap}
         )
     if plan.airframe:
-        record = Airframe.load(plan.airframe).record()
-        if differing := [key for key, value in record.items() if race["airframe"].get(key) != value]:
+        record, trained = Airframe.load(plan.airframe).record(), race["airframe"]
+        if differing := [key for key in record | trained if key != "estimated" and trained.get(key) != record.get(key)]:
             raise InputError(
                 f"{policy}: trained for another airframe than {plan.airframe}: they differ in {', '.join(differing)}. "
                 "Train one with that --airframe."
@@ -82,7 +82,8 @@ def _observer(policy: Policy) -> Callable[[Any], np.ndarray]:
     from gateseg.racing.sim.observer import Observer
 
     race = policy.info.race
-    gates = Track.model_validate(race["track"]).placed()
-    draw = Observer(gates, camera_of(race["camera"]), math.radians(race["tilt_deg"]), MASK_SIDE).draw
+    track, offset = Track.model_validate(race["track"]), Airframe.model_validate(race["airframe"]).camera_offset
+    camera, tilt = camera_of(race["camera"]), math.radians(race["tilt_deg"])
+    draw = Observer(track.course().gates, camera, tilt, MASK_SIDE, offset, track.obstacles).draw
     draw(Pose())  # its kernels load now, and not in flight
     return draw

@@ -2,7 +2,6 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from gateseg.racing.policy_file import Policy, command_scale
 from gateseg.racing.sim.episode import DT, FLYING
 from gateseg.racing.sim.masks import picture
 from gateseg.racing.sim.observations import camera_at, frame_age
+from gateseg.racing.sim.observer import with_focal_error
 from gateseg.racing.sim.simulator import Simulator
 from gateseg.render.raycast.tracer import render
 
@@ -38,16 +38,9 @@ class ClosedLoop:
         info, (width, height) = pilot.detector.info, race.camera.size
         shrink = min(max(info.width / width, info.height / height), 1)
         self.camera = race.camera.resized((2 * round(width * shrink / 2), 2 * round(height * shrink / 2)))
-        hall = RaceHall(simulator.gates, seed)
-        self.scenes = [
-            hall.scene(
-                [
-                    replace(gate, pose=Pose(shift) @ gate.pose)
-                    for gate, shift in zip(simulator.gates, shifts, strict=True)
-                ]
-            )
-            for shifts in simulator.gate_instances["shift"]
-        ]
+        hall = RaceHall(simulator.gates, seed, race.track.obstacles)
+        self.scenes = [hall.scene(simulator.placed_gates(drone)) for drone in range(len(simulator.drones))]
+        self._cameras = [with_focal_error(self.camera, factor) for factor in simulator.drones["focal_length"]]
         self.view = np.empty((0, 0, 3), np.uint8)
         """The first drone's latest frame, beside the mask that its policy was given."""
         self._gain, self._offset = command_scale(race.airframe.record())
@@ -56,10 +49,10 @@ class ClosedLoop:
     def shots(self) -> list[Shot]:
         """Return each drone's camera at the moment that its newest frame was taken."""
         simulator = self.simulator
-        motions = _camera_motions(simulator.rules, simulator.drones, simulator.rng)
+        motions = _camera_motions(simulator.drones, simulator.rng)
         return [
-            Shot(self.camera, Pose(position, np.column_stack(axes)), velocity, spin, EXPOSURE, READOUT)
-            for position, velocity, spin, *axes in motions
+            Shot(camera, Pose(position, np.column_stack(axes)), velocity, spin, EXPOSURE, READOUT)
+            for camera, (position, velocity, spin, *axes) in zip(self._cameras, motions, strict=True)
         ]
 
     def __call__(self) -> np.ndarray:
@@ -79,14 +72,14 @@ class ClosedLoop:
 
 
 @kernel
-def _camera_motions(rules: Any, drones: np.ndarray, rng: Any) -> np.ndarray:
+def _camera_motions(drones: np.ndarray, rng: Any) -> np.ndarray:
     """Return each camera's position, linear and angular velocity and axes in the world, (N, 6, 3), at its frame."""
     motions = np.empty((len(drones), 6, 3))
     for n in range(len(drones)):
         age = frame_age(drones[n], rng)
-        position, axes = camera_at(rules, drones[n], age)
+        position, axes = camera_at(drones[n], age)
         newer = max(age - DT / 2, 0.0)
-        (start, before), (end, after) = camera_at(rules, drones[n], newer + DT), camera_at(rules, drones[n], newer)
+        (start, before), (end, after) = camera_at(drones[n], newer + DT), camera_at(drones[n], newer)
         spin = 0.0, 0.0, 0.0
         for k in range(3):  # over a small turn, the axes' cross products add up to twice its rotation vector
             spin = along(spin, cross(before[k], after[k]), 0.5 / DT)

@@ -1,11 +1,13 @@
 """Pictures of a policy's flights."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy.spatial import ConvexHull
 
 from gateseg.io.figures import save_figure
 from gateseg.racing.sim.race import Race
@@ -13,7 +15,7 @@ from gateseg.racing.sim.race import Race
 
 def plot_paths(path: Path, race: Race, traces: np.ndarray, finished: np.ndarray) -> None:
     """Draw flights, (steps, drones) STATE, from above and from the side, coloured by speed. A cross marks a failure."""
-    figure = Figure(figsize=(10, 8), layout="constrained")
+    figure, course = Figure(figsize=(10, 8), layout="constrained"), race.track.course()
     views, speeds = figure.subplots(2, height_ratios=[3, 1.2]), np.linalg.norm(traces["velocity"][1:], axis=2)
     for axes, plane in zip(views, ([0, 1], [0, 2]), strict=True):
         points = traces["position"][..., plane]
@@ -22,10 +24,14 @@ def plot_paths(path: Path, race: Race, traces: np.ndarray, finished: np.ndarray)
         )
         axes.add_collection(lines)
         labels: dict[tuple[float, ...], list[str]] = {}  # gates that this view shows in one place share a label
-        for number, gate in enumerate(race.track.placed(), 1):
+        for number, gate in enumerate(course.gates, 1):
             rim = gate.pose.apply(gate.gate.rim())[:, plane]
             axes.fill(*rim.T, fill=False, edgecolor="crimson", lw=2, zorder=3)
-            labels.setdefault(tuple(rim.max(0).round(1)), []).append(str(number))
+            if number <= course.flown:
+                labels.setdefault(tuple(rim.max(0).round(1)), []).append(str(number))
+        for obstacle in race.track.obstacles:
+            corners = obstacle.pose.apply(np.array(list(product((-0.5, 0.5), repeat=3))) * obstacle.size)[:, plane]
+            axes.fill(*corners[ConvexHull(corners).vertices].T, color="0.8", zorder=0)
         for (x, y), numbers in labels.items():
             axes.annotate(", ".join(numbers), (x, y), xytext=(4, 4), textcoords="offset points", color="crimson")
         axes.plot(*points[-1, ~finished[: points.shape[1]]].T, "kx", zorder=4)

@@ -14,9 +14,10 @@ import numpy as np
 from gateseg.gates.scenes.gate_materials import across_panel
 from gateseg.gates.scenes.twin_halls import AISLE, HallStyle, build_hall
 from gateseg.geometry.camera import Camera
-from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, U, V, box
+from gateseg.geometry.faces import ORIGIN, OUTLINE, Face, U, V, box, place
 from gateseg.geometry.gates import Gate, PlacedGate
 from gateseg.geometry.pose import Pose, Shot, rotation
+from gateseg.geometry.tracks import Obstacle
 from gateseg.render.props import STEEL, Props
 from gateseg.render.raycast.tracer import render
 from gateseg.render.scene import Material, Scene, material
@@ -42,9 +43,9 @@ SPORTS_HALL = HallStyle(
 
 
 class RaceHall:
-    """A hall with room for a track. Nothing in its arena stands higher than a traffic cone."""
+    """A hall with room for a track. Nothing in its arena but the track's obstacles stands higher than a cone."""
 
-    def __init__(self, gates: Sequence[PlacedGate], seed: int = 0) -> None:
+    def __init__(self, gates: Sequence[PlacedGate], seed: int = 0, obstacles: Sequence[Obstacle] = ()) -> None:
         rng = Random(f"race hall {seed}")
         self.library = library = TextureLibrary(rng)
         top = max(gate.pose.position[2] + gate.gate.bounds[1] for gate in gates) + HEAD_ROOM
@@ -62,8 +63,11 @@ class RaceHall:
             empty.add([side], material(library.atlas.add(_seen_through(whole, side, eye)), emissive=True))
         props = Props(rng, empty, library)
         for add in [props.cone] * 3 + [props.mat] * 3:
-            place = np.array([rng.uniform(x0 + 1, x1 - 1), rng.uniform(y0 + 1, y1 - 1), 0])
-            add(Pose(place, rotation(rng.uniform(0, math.tau))))
+            spot = np.array([rng.uniform(x0 + 1, x1 - 1), rng.uniform(y0 + 1, y1 - 1), 0])
+            add(Pose(spot, rotation(rng.uniform(0, math.tau))))
+        for obstacle in obstacles:
+            x, y, z = (side / 2 for side in obstacle.size)
+            empty.add(place(box((-x, -y, -z), (x, y, z)), obstacle.pose), STEEL)
         self._gate_materials = {gate.gate: _plain_materials(props, gate.gate) for gate in gates}
 
     def scene(self, gates: Sequence[PlacedGate]) -> Scene:

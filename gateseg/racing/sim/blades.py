@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 from gateseg.core.errors import InputError
 from gateseg.core.jit import inlined, kernel
-from gateseg.racing.sim.airframe import Airframe
+from gateseg.racing.sim.airframe import Airframe, Propeller
 
 AIR_DENSITY = 1.204
 RINGS = 4  # Gauss points along a blade
@@ -21,18 +21,19 @@ CAMBER = (-0.1, 0.25)  # the plausible range of the lift offset that `pack_blade
 BLADES = np.dtype([("disc", "f8"), ("lift", "f8"), ("camber", "f8"), ("drag", "f8"), ("rings", "f8", (RINGS, 4))])
 
 
-def pack_blades(airframe: Airframe) -> np.void:
-    """Return a `BLADES` record. Each ring has its radius, its area of blade, and the sine and cosine of its pitch.
-
-    Its camber, which adds to sin(a) cos(a), is whatever gives the airframe's thrust coefficient in still air.
-    """
-    propeller = airframe.propeller
+def pack_propeller(propeller: Propeller, camber: float) -> np.void:
+    """Return a `BLADES` record. Each ring has its radius, its area of blade, and the sine and cosine of its pitch."""
     places, weights = np.polynomial.legendre.leggauss(RINGS)
     share = (places + 1) / 2
     pitch = np.radians(propeller.pitch_deg + propeller.twist_deg * share)
     areas = propeller.blades * np.interp(share, (0, 1), propeller.chord) * weights / 2 * propeller.radius
     rings = np.column_stack([share * propeller.radius, areas, np.sin(pitch), np.cos(pitch)])
-    blades = np.array([(math.pi * propeller.radius**2, propeller.lift, 0, propeller.drag, rings)], BLADES)[0]
+    return np.array([(math.pi * propeller.radius**2, propeller.lift, camber, propeller.drag, rings)], BLADES)[0]
+
+
+def pack_blades(airframe: Airframe) -> np.void:
+    """Return the `BLADES` whose camber, which adds to sin(a) cos(a), gives the thrust coefficient in still air."""
+    blades = pack_propeller(airframe.propeller, 0.0)
 
     def excess(camber: float) -> float:
         blades["camber"] = camber

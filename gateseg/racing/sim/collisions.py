@@ -1,4 +1,4 @@
-"""Gates as obstacles and as goals. Both tests are swept along a step, so nothing tunnels at any speed."""
+"""Gates as obstacles and as goals, and boxes. The tests are swept along a step, so nothing tunnels at any speed."""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +12,21 @@ from gateseg.geometry.gates import PlacedGate
 from gateseg.geometry.outlines import MAX_VERTICES
 from gateseg.geometry.pose import Vector, along, minus, norm, to_local, vector_at
 from gateseg.geometry.sphere_tracing import sphere_tracer
+from gateseg.geometry.tracks import SAME_PLACE, Obstacle, Track
 from gateseg.racing.sim.progress import find_walls
 
-SAME_PLACE = 0.1  # metres, within which two entries of a track are one gate
-
+GATE_INSTANCE = np.dtype(
+    [
+        ("shift", "f8", 3),  # m
+        ("sine", "f8"),  # of the angle by which it is turned about the vertical through its centre
+        ("versine", "f8"),  # 1 - the cosine, so that a record of zeros is a gate as mapped
+        ("strength", "f8"),  # its brightness in the mask, from 0 to 1
+        ("in_view", "i8"),  # a flag for `draw_gates`
+    ]
+)
+"""A gate as it stands, and looks, in one drone's episode."""
+BOX = np.dtype([("centre", "f8", 3), ("half", "f8", 3), ("cos", "f8"), ("sin", "f8"), ("radius", "f8")])
+"""An obstacle: its half size, its yaw, and the sphere that holds it."""
 SOLID = np.dtype(
     [
         ("centre", "f8", 3),
@@ -25,6 +36,8 @@ SOLID = np.dtype(
         ("depth", "f8"),  # half
         ("face_kind", "i8"),  # the outline's. Rectangles and ellipses need no vertices
         ("first", "i8"),  # the first gate in this place: a lap may go through one gate twice
+        ("structure", "i8"),  # the first opening of the same double gate or ladder, with which it moves
+        ("flown", "i8"),  # how many of the track's solids are flown. Unused openings follow them
         ("legs", "i8"),
         ("leg_boxes", "f8", (2, 6)),  # centre and half size
         ("radius", "f8"),  # of the sphere that holds it all
@@ -61,16 +74,65 @@ def pack_solids(gates: Sequence[PlacedGate], radius: float) -> np.ndarray:
             solid["leg_boxes"][i] = *(low + high) / 2, *(high - low) / 2
         corners = [(gate.depth / 2, left, top), (0, right, bottom), *(corner for leg in legs for corner in leg)]
         solid["radius"] = np.linalg.norm(np.abs(corners).max(0))
-    solids["first"] = (np.linalg.norm(solids["centre"][:, None] - solids["centre"], axis=2) < SAME_PLACE).argmax(1)
+    solids["first"] = solids["structure"] = _first_in_place(solids["centre"])
+    solids["flown"] = len(solids)
     find_walls(solids, radius)
     return solids
 
 
+def _first_in_place(places: np.ndarray) -> np.ndarray:
+    return (np.linalg.norm(places[:, None] - places, axis=2) < SAME_PLACE).argmax(1)
+
+
+def pack_course(track: Track, radius: float) -> np.ndarray:
+    """Return a `SOLID` record for each opening of `track.course()`."""
+    course = track.course()
+    solids = pack_solids(course.gates, radius)
+    solids["flown"] = course.flown
+    solids["structure"] = _first_in_place(np.array([track.gates[entry].position for entry in course.entries]))
+    return solids
+
+
+def pack_boxes(obstacles: Sequence[Obstacle]) -> np.ndarray:
+    """Return a `BOX` record for each obstacle."""
+    rows = [
+        (box.position, np.array(box.size) / 2, *box.pose.rotation[:2, 0], math.hypot(*box.size) / 2)
+        for box in obstacles
+    ]
+    return np.array(rows, BOX)
+
+
 @inlined
-def in_gate_axes(solid: Any, shift: Vector, point: Vector) -> Vector:
-    """Express a world point in the axes of a gate that has been moved by `shift`."""
+def flown(solids: np.ndarray) -> int:
+    """Return the number of gates in a lap."""
+    return solids[0].flown
+
+
+@inlined
+def turn_change(instance: Any, vector: Vector, sign: float) -> Vector:
+    """Return what a gate's turn adds to a vector. With a `sign` of -1, the turn is undone."""
+    sine, versine = sign * instance.sine, instance.versine
+    return -versine * vector[0] - sine * vector[1], sine * vector[0] - versine * vector[1], 0.0
+
+
+@inlined
+def turned(instance: Any, vector: Vector, sign: float) -> Vector:
+    """Turn a vector as a gate has been turned, or back with a `sign` of -1."""
+    return along(vector, turn_change(instance, vector, sign), 1.0)
+
+
+@inlined
+def as_mapped(gate: Any, instance: Any, point: Vector) -> Vector:
+    """Return the point that lies to a gate as mapped as this one does to the gate as it stands."""
+    point = minus(point, vector_at(instance.shift, 0))
+    return along(point, turn_change(instance, minus(point, vector_at(gate.centre, 0)), -1.0), 1.0)
+
+
+@inlined
+def in_gate_axes(solid: Any, instance: Any, point: Vector) -> Vector:
+    """Express a world point in the axes of a gate as it stands."""
     axes = vector_at(solid.axes, 0), vector_at(solid.axes, 3), vector_at(solid.axes, 6)
-    return to_local(axes, minus(minus(point, shift), vector_at(solid.centre, 0)))
+    return to_local(axes, minus(as_mapped(solid, instance, point), vector_at(solid.centre, 0)))
 
 
 @kernel
@@ -131,6 +193,33 @@ def hits(solid: Any, start: Vector, end: Vector, radius: float) -> bool:
     """Tell whether a sphere touches a gate on its way between two points in the gate's axes."""
     within_reach = norm(start) <= solid.radius + radius + norm(minus(end, start))
     return within_reach and _collides(solid, start, end, radius)
+
+
+@inlined
+def in_box_axes(box: Any, vector: Vector) -> Vector:
+    """Express a world vector in a box's axes."""
+    return box.cos * vector[0] + box.sin * vector[1], box.cos * vector[1] - box.sin * vector[0], vector[2]
+
+
+@kernel
+def box_clearance(box: Any, point: Vector) -> float:
+    """Return the distance from a world point to a box, which is 0 inside it."""
+    x, y, z = in_box_axes(box, minus(point, vector_at(box.centre, 0)))
+    return norm((max(abs(x) - box.half[0], 0.0), max(abs(y) - box.half[1], 0.0), max(abs(z) - box.half[2], 0.0)))
+
+
+hits_box = sphere_tracer(box_clearance)
+
+
+@inlined
+def crosses_box(box: Any, start: Vector, ray: Vector) -> bool:
+    """Tell whether the segment from `start` to `start + ray` meets a box."""
+    start, ray, enter, leave = in_box_axes(box, minus(start, vector_at(box.centre, 0))), in_box_axes(box, ray), 0.0, 1.0
+    for i in range(3):
+        per_metre = 1 / (ray[i] if ray[i] else 1e-30)
+        a, b = (-box.half[i] - start[i]) * per_metre, (box.half[i] - start[i]) * per_metre
+        enter, leave = max(enter, min(a, b)), min(leave, max(a, b))
+    return enter <= leave
 
 
 @inlined

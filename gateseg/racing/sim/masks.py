@@ -13,8 +13,9 @@ from gateseg.core.jit import inlined, kernel
 from gateseg.geometry.lens import project_point
 from gateseg.geometry.pose import Axes, Vector, dot, minus, norm, to_local, vector_at
 from gateseg.geometry.raster import draw_segment
+from gateseg.racing.sim.collisions import flown, turned
 from gateseg.racing.sim.episode import DT, gate_centre, uniform
-from gateseg.racing.sim.observations import camera_at, frame_age
+from gateseg.racing.sim.observations import camera_at, frame_age, refocus
 from gateseg.racing.sim.observer import LINE_WIDTH, draw_gates
 
 SMALLEST_GATE = (0.06, 0.16)  # radians across the opening, at which half of the gates are found
@@ -56,10 +57,11 @@ def draw(rules: Any, solids: np.ndarray, batch: Any, which: np.ndarray, view: An
     """Draw the masks of the drones numbered in `which` into `out`, uint8 (len(which), 1, S, S).
 
     For N drones and G gates, `batch` holds (N,) DRONE, (N, G) gate_instances, (N,) SENSOR and (N, G) confidence noise.
-    `view` holds the `Observer`'s gates, lens and half angle of view.
+    `view` holds the `Observer`'s gates, boxes, lens and half angle of view.
     """
     drones, gate_instances, sensors, confidence_noise = batch
-    gates, lens, half_view = view
+    gates, boxes, nominal_lens, half_view = view
+    lens = nominal_lens.copy()
     for row, n in enumerate(which):
         drone, seen, sensor, mask = drones[n], gate_instances[n], sensors[n], out[row, 0]
         mask.fill(0)
@@ -67,14 +69,15 @@ def draw(rules: Any, solids: np.ndarray, batch: Any, which: np.ndarray, view: An
             _sample_sensor(rules, sensor, drone.flight, rng)
         if rules.blank_seconds[1] and _is_blank(rules, solids, drone, seen, sensor, rng):
             continue
-        camera, axes = camera_at(rules, drone, frame_age(drone, rng))
+        camera, axes = camera_at(drone, frame_age(drone, rng))
+        refocus(lens, nominal_lens, drone)
         for g in range(len(gates)):
             seen[g].strength = 1.0
             if rules.imperfect_detector:
                 # AR(1) noise of unit variance, so that a missed gate stays missed for a few frames
                 confidence_noise[n, g] = noise = 0.8 * confidence_noise[n, g] + 0.6 * rng.standard_normal()
-                seen[g].strength = sensor.gain * _confidence(solids[g], camera, sensor.smallest_gate, noise)
-        draw_gates(mask, gates, seen, lens, half_view, camera, axes, sensor.line_width, sensor.moved, rng)
+                seen[g].strength = sensor.gain * _confidence(solids[g], seen[g], camera, sensor.smallest_gate, noise)
+        draw_gates(mask, gates, seen, boxes, lens, half_view, camera, axes, sensor.line_width, sensor.moved, rng)
         for k in range(MAX_FALSE_POSITIVES if rules.imperfect_detector else 0):
             outline = sensor.false_positives[k]
             if drone.steps >= outline.until:
@@ -100,11 +103,11 @@ def _sample_sensor(rules: Any, sensor: Any, flight: int, rng: Any) -> None:
 
 
 @inlined
-def _confidence(solid: Any, camera: Vector, smallest: float, noise: float) -> float:
+def _confidence(solid: Any, instance: Any, camera: Vector, smallest: float, noise: float) -> float:
     """Return a detector's confidence in a gate, from 0 to 1. It falls for small and edge-on gates, and with `noise`."""
     offset = minus(vector_at(solid.centre, 0), camera)
     distance = norm(offset)
-    facing = abs(dot(offset, vector_at(solid.axes, 0))) / distance
+    facing = abs(dot(offset, turned(instance, vector_at(solid.axes, 0), 1.0))) / distance
     span = 2 * math.sqrt(solid.opening[0] * solid.opening[1]) / distance
     visibility = min(2.5 * (span / smallest - 1), 5 * (facing - 0.3), 1.3)
     return min(max(visibility + 0.5 + 0.7 * noise, 0.0), 0.96 + 0.04 * noise, 1.0)
@@ -144,9 +147,9 @@ def _draw_false_positive(
 @inlined
 def _is_blank(rules: Any, solids: np.ndarray, drone: Any, gate_instances: np.ndarray, sensor: Any, rng: Any) -> bool:
     """Tell whether the video has dropped out. It does so once a lap, at a random point of a random leg."""
-    lap = drone.gate // len(solids) * len(solids)
+    lap = drone.gate // flown(solids) * flown(solids)
     if sensor.blank_gate < lap and sensor.blank_share == 0:
-        sensor.blank_gate = drone.gate + int(rng.random() * (lap + len(solids) - drone.gate))
+        sensor.blank_gate = drone.gate + int(rng.random() * (lap + flown(solids) - drone.gate))
         sensor.blank_share = 1 - rng.random()
     left = norm(minus(gate_centre(solids, gate_instances, drone.gate), vector_at(drone.state.position, 0))) / drone.leg
     due = drone.gate > sensor.blank_gate or (drone.gate == sensor.blank_gate and left < sensor.blank_share)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gateseg.core.jit import inlined, kernel
-from gateseg.geometry.lens import FX, HEIGHT, WIDTH, XI, project_point
+from gateseg.geometry.lens import FX, FY, HEIGHT, WIDTH, XI, project_point
 from gateseg.geometry.pose import Axes, Vector, along, dot, minus, norm, scaled, times, to_local, to_world, vector_at
-from gateseg.racing.sim.episode import DT, gate_centre, write
+from gateseg.racing.sim.collisions import flown
+from gateseg.racing.sim.episode import DT, gate_centre, gate_normal, write
 from gateseg.racing.sim.quadrotor import axes_of, four_at, quadratic_loads
 
 FRAME_JITTER = 0.008  # s, by which a frame's age varies, since the camera is not synchronised with the commands
@@ -79,18 +80,24 @@ def frame_age(drone: Any, rng: Any) -> float:
 
 
 @inlined
-def camera_at(rules: Any, drone: Any, age: float) -> tuple[Vector, Axes]:
+def camera_at(drone: Any, age: float) -> tuple[Vector, Axes]:
     """Return the camera's position and axes `age` seconds ago, interpolated in the drone's pose history."""
     newer = int(age / DT)
     a, b, share = drone.poses[newer], drone.poses[newer + 1], age / DT - newer
     position = along(vector_at(a.position, 0), minus(vector_at(b.position, 0), vector_at(a.position, 0)), share)
     x, y, z = along(vector_at(a.attitude, 0), minus(vector_at(b.attitude, 0), vector_at(a.attitude, 0)), share)
-    body, mount = axes_of((x, y, z, a.attitude[3] + share * (b.attitude[3] - a.attitude[3]))), rules.mount
-    return position, (
+    body, mount = axes_of((x, y, z, a.attitude[3] + share * (b.attitude[3] - a.attitude[3]))), drone.mount
+    return along(position, to_world(body, vector_at(drone.camera_offset, 0)), 1.0), (
         to_world(body, vector_at(mount, 0)),
         to_world(body, vector_at(mount, 3)),
         to_world(body, vector_at(mount, 6)),
     )
+
+
+@inlined
+def refocus(out: np.ndarray, lens: np.ndarray, drone: Any) -> None:
+    """Give a copy of a lens one drone's focal length."""
+    out[FX], out[FY] = lens[FX] * drone.focal_length, lens[FY] * drone.focal_length
 
 
 @inlined
@@ -124,7 +131,7 @@ def states(solids: np.ndarray, drones: np.ndarray, gate_instances: np.ndarray) -
         write(out.left, axes[1])
         write(out.velocity, vector_at(state.velocity, 0))
         write(out.body_rates, vector_at(state.body_rates, 0))
-        write(out.gate_phase, _gate_phase(drones[n], norm(ahead), len(solids)))
+        write(out.gate_phase, _gate_phase(drones[n], norm(ahead), flown(solids)))
         write(out.next_gate, ahead)
     return records
 
@@ -139,11 +146,11 @@ def privileged(
         out, drone, state = records[n], drones[n], drones[n].state
         position, axes = vector_at(state.position, 0), axes_of(four_at(state.attitude, 0))
         centre = gate_centre(solids, gate_instances[n], drone.gate)
-        normal = vector_at(solids[drone.gate % len(solids)].axes, 0)
+        normal = gate_normal(solids, gate_instances[n], drone.gate)
         following, following_normal = along(centre, normal, 5), normal  # past the last gate, straight on
-        if rules.cyclic or drone.gate + 1 < len(solids):
+        if rules.cyclic or drone.gate + 1 < flown(solids):
             following = gate_centre(solids, gate_instances[n], drone.gate + 1)
-            following_normal = vector_at(solids[(drone.gate + 1) % len(solids)].axes, 0)
+            following_normal = gate_normal(solids, gate_instances[n], drone.gate + 1)
         ahead, velocity = minus(centre, position), vector_at(state.velocity, 0)
         thrust, torque = quadratic_loads(model, four_at(state.rotor_speeds, 0))
         per_torque = 0.02 / model.inertia[0], 0.02 / model.inertia[1], 0.02 / model.inertia[2]
@@ -159,27 +166,28 @@ def privileged(
         out.thrust = thrust / model.mass / 10 - 2
         out.thrust_to_mass_error = 5 * (drone.variation.thrust / drone.variation.mass - 1)
         out.command_delay = 20 * drone.command_delay
-        write(out.gate_phase, _gate_phase(drone, norm(ahead), len(solids)))
+        write(out.gate_phase, _gate_phase(drone, norm(ahead), flown(solids)))
         _write_alignment(out, axes, ahead, normal, velocity)
     return records
 
 
 @kernel
 def gate_rois(
-    rules: Any, solids: np.ndarray, drones: np.ndarray, gate_instances: np.ndarray, lens: np.ndarray
+    rules: Any, solids: np.ndarray, drones: np.ndarray, gate_instances: np.ndarray, nominal_lens: np.ndarray
 ) -> np.ndarray:
     """Return the region of interest (ROI) that holds the next gate in the next frame, (N, 3).
 
     That is its centre's x and y, from -1 to 1 across the frame, and the log of its width in quarters of the frame's.
     """
-    out = np.empty((len(drones), 3), np.float32)
+    out, lens = np.empty((len(drones), 3), np.float32), nominal_lens.copy()
     for n in range(len(drones)):
-        gate, (camera, axes) = drones[n].gate, camera_at(rules, drones[n], max(drones[n].video_delay - DT, 0.0))
-        solid = solids[gate % len(solids)]
+        refocus(lens, nominal_lens, drones[n])
+        gate, (camera, axes) = drones[n].gate, camera_at(drones[n], max(drones[n].video_delay - DT, 0.0))
+        solid = solids[gate % flown(solids)]
         ahead = minus(gate_centre(solids, gate_instances[n], gate), camera)
-        if norm(ahead) < ROI_SWITCH * solid.opening[1] and (rules.cyclic or gate + 1 < len(solids)):
+        if norm(ahead) < ROI_SWITCH * solid.opening[1] and (rules.cyclic or gate + 1 < flown(solids)):
             solid, ahead = (
-                solids[(gate + 1) % len(solids)],
+                solids[(gate + 1) % flown(solids)],
                 minus(gate_centre(solids, gate_instances[n], gate + 1), camera),
             )
         x, y, z = to_local(axes, ahead)

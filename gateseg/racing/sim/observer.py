@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from gateseg.geometry.pose import (
 )
 from gateseg.geometry.pose import vector_at as at
 from gateseg.geometry.raster import draw_segment
+from gateseg.geometry.tracks import Obstacle
+from gateseg.racing.sim.collisions import GATE_INSTANCE, as_mapped, crosses_box, pack_boxes, turned
 
 SEGMENTS = 16  # five points on each side of a rectangle
 LONGEST_LINE = 16  # pixels, over which no lens bends a line visibly
@@ -60,8 +63,6 @@ GATE = np.dtype(
         ("planes", "f4", (MAX_FACES, PLANE_SIZE)),  # the solid faces, as labels use them
     ]
 )
-GATE_INSTANCE = np.dtype([("shift", "f8", 3), ("strength", "f8"), ("in_view", "i8")])
-"""One drone's view of a gate: its displacement, its brightness in the mask (0 to 1), and a flag for `draw_gates`."""
 
 
 def camera_mount(tilt: float) -> np.ndarray:
@@ -69,13 +70,31 @@ def camera_mount(tilt: float) -> np.ndarray:
     return rotation(pitch=-tilt) @ CAMERA_IN_BODY
 
 
-class Observer:
-    """Draws a track's inner edges as a camera at the drone's centre sees them."""
+def with_focal_error(camera: Camera, factor: float) -> Camera:
+    """Return a camera whose focal length is this many times another's."""
+    return replace(camera, fx=camera.fx * factor, fy=camera.fy * factor)
 
-    def __init__(self, gates: Sequence[PlacedGate], camera: Camera, tilt: float, side: int) -> None:
-        small = camera.resized((side, side))
+
+def half_view(camera: Camera) -> float:
+    """Return the half angle of a cone that holds a camera's view, with a margin for the lines' width."""
+    return float(np.arccos(np.nanmin(camera.rays()[..., 2]))) + 2 / min(camera.fx, camera.fy)
+
+
+class Observer:
+    """Draws a track's inner edges as a drone's camera sees them."""
+
+    def __init__(
+        self,
+        gates: Sequence[PlacedGate],
+        camera: Camera,
+        tilt: float,
+        side: int,
+        offset: Vector = (0.0, 0.0, 0.0),
+        obstacles: Sequence[Obstacle] = (),
+    ) -> None:
+        small, self.offset, self.boxes = camera.resized((side, side)), np.array(offset), pack_boxes(obstacles)
         self.side, self.lens, self.mount = side, small.lens, camera_mount(tilt)
-        self.half_view = float(np.arccos(np.nanmin(small.rays()[..., 2]))) + 2 / min(small.fx, small.fy)
+        self.half_view = half_view(small)
         self.gates = np.zeros(len(gates), GATE)
         for entry, placed in zip(self.gates, gates, strict=True):
             _pack_gate(entry, placed)
@@ -84,8 +103,9 @@ class Observer:
         """Return the uint8 mask, (side, side), for a pose of the body."""
         mask, gate_instances = np.zeros((self.side, self.side), np.uint8), np.zeros(len(self.gates), GATE_INSTANCE)
         gate_instances["strength"] = 1
-        eye, axes = tuple(map(float, pose.position)), tuple(map(tuple, (pose.rotation @ self.mount).T))
-        draw_gates(mask, self.gates, gate_instances, self.lens, self.half_view, eye, axes, LINE_WIDTH, 0.0, None)
+        eye, axes = tuple(map(float, pose.apply(self.offset))), tuple(map(tuple, (pose.rotation @ self.mount).T))
+        gates, boxes = self.gates, self.boxes
+        draw_gates(mask, gates, gate_instances, boxes, self.lens, self.half_view, eye, axes, LINE_WIDTH, 0.0, None)
         return mask
 
 
@@ -131,6 +151,7 @@ def draw_gates(
     mask: np.ndarray,
     gates: np.ndarray,
     gate_instances: np.ndarray,
+    boxes: np.ndarray,
     lens: np.ndarray,
     half_view: float,
     eye: Vector,
@@ -146,16 +167,21 @@ def draw_gates(
         gate_instances[g].in_view = _in_cone(offset, gates[g].radius, axes[2], cos, sin)
     limit = mask.shape[0] + width
     for g in range(len(gates)):
-        gate, peak, origin = gates[g], 255 * gate_instances[g].strength, minus(eye, at(gate_instances[g].shift, 0))
+        # The camera is moved against the gate's displacement, so that the gate's points need not be.
+        gate, instance = gates[g], gate_instances[g]
+        peak, origin, forward = 255 * instance.strength, as_mapped(gate, instance, eye), turned(instance, axes[2], -1.0)
         offset = minus(at(gate.centre, 0), origin)
-        if peak < 16 or not _in_cone(offset, gate.frame_radius, axes[2], cos, sin):
+        if peak < 16 or not _in_cone(offset, gate.frame_radius, forward, cos, sin):
             continue
+        view = turned(instance, axes[0], -1.0), turned(instance, axes[1], -1.0), forward
         face = int(dot(offset, at(gate.axes, 0)) < 0)
         hidden, vertex_bits = _occluded_segments(gates, gate_instances, g, face, eye), gate.vertex_bits[face]
+        for b in range(len(boxes)):
+            hidden |= _behind_box(boxes[b], gate, instance, face, eye)
         u0, v0, valid0 = 0.0, 0.0, False
         run_u = run_v = math.nan  # where the line that is not yet drawn begins
         for k in range(SEGMENTS + 1):
-            x, y, z = to_local(axes, minus(_rim_point(gate, face, k), origin))
+            x, y, z = to_local(view, minus(_rim_point(gate, face, k), origin))
             u, v, valid = project_point(lens, x, y, z)
             in_frame = (max(u, u0) > -width) & (min(u, u0) < limit) & (max(v, v0) > -width) & (min(v, v0) < limit)
             in_place = valid & valid0 & in_frame & (not hidden >> k & 1)
@@ -176,6 +202,25 @@ def draw_gates(
 @inlined
 def _rim_point(gate: Any, face: int, k: int) -> Vector:
     return gate.rims[face, k, 0], gate.rims[face, k, 1], gate.rims[face, k, 2]
+
+
+@inlined
+def _segment_ray(gate: Any, instance: Any, face: int, k: int, origin: Vector) -> Vector:
+    """Return the world's vector to the middle of a rim's segment, from an eye that is at `origin` as mapped."""
+    end = _rim_point(gate, face, k)
+    return turned(instance, minus(along(end, minus(_rim_point(gate, face, k - 1), end), 0.5), origin), 1.0)
+
+
+@kernel
+def _behind_box(box: Any, gate: Any, instance: Any, face: int, eye: Vector) -> int:
+    """Return a bit for each segment of a gate's rim whose middle an obstacle hides."""
+    origin, hidden = as_mapped(gate, instance, eye), 0
+    ray, to_box = turned(instance, minus(at(gate.centre, 0), origin), 1.0), minus(at(box.centre, 0), eye)
+    miss = along(to_box, ray, -min(max(dot(to_box, ray) / dot(ray, ray), 0.0), 1.0))
+    if dot(miss, miss) < (box.radius + gate.rim_radius) ** 2:
+        for k in range(1, SEGMENTS + 1):
+            hidden |= int(crosses_box(box, eye, _segment_ray(gate, instance, face, k, origin))) << k
+    return hidden
 
 
 @inlined
@@ -207,16 +252,18 @@ def _may_hit(part: Any, start: Vector, ray: Vector, spread: float) -> bool:
 @inlined
 def _occluded_segments(gates: np.ndarray, gate_instances: np.ndarray, g: int, face: int, eye: Vector) -> int:
     """Return a bit for each segment of a gate's rim, by its end's number: whether labels count its middle as hidden."""
-    gate, origin, hidden = gates[g], minus(eye, at(gate_instances[g].shift, 0)), 0
+    gate, origin, hidden = gates[g], as_mapped(gates[g], gate_instances[g], eye), 0
     offset = minus(at(gate.centre, 0), origin)
     # A gate hides its own near rim only from between its two faces, unless its legs stand out from them.
     hides_itself = abs(dot(offset, at(gate.axes, 0))) < gate.self_hiding
+    offset = turned(gate_instances[g], offset, 1.0)
     for h in range(len(gates)):
         if not gate_instances[h].in_view or (h == g and not hides_itself):
             continue
-        other, start = gates[h], minus(eye, at(gate_instances[h].shift, 0))
+        other, start = gates[h], as_mapped(gates[h], gate_instances[h], eye)
         axes = at(other.axes, 0), at(other.axes, 3), at(other.axes, 6)
-        local_start, local_offset = to_local(axes, minus(start, at(other.centre, 0))), to_local(axes, offset)
+        local_start = to_local(axes, minus(start, at(other.centre, 0)))
+        local_offset = to_local(axes, turned(gate_instances[h], offset, -1.0))
         closing = -local_offset[0] if local_start[0] > 0 else local_offset[0]
         if abs(local_start[0]) - other.half_extent > closing + gate.rim_radius:
             continue  # the whole rim is on the eye's side of it
@@ -225,8 +272,7 @@ def _occluded_segments(gates: np.ndarray, gate_instances: np.ndarray, g: int, fa
             if part.first == part.end or not _may_hit(part, local_start, local_offset, gate.rim_radius):
                 continue
             for k in range(1, SEGMENTS + 1):
-                end = _rim_point(gate, face, k)
-                ray = minus(along(end, minus(_rim_point(gate, face, k - 1), end), 0.5), origin)
+                ray = turned(gate_instances[h], _segment_ray(gate, gate_instances[g], face, k, origin), -1.0)
                 if _may_hit(part, local_start, to_local(axes, ray), 0.0) and not hidden >> k & 1:
                     hidden |= int(is_occluded(other.planes, part.first, part.end, start, ray)) << k
     return hidden

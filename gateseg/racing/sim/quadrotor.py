@@ -41,8 +41,14 @@ MODEL = np.dtype(
     ],
     align=True,
 )
-VARIATION = np.dtype([("mass", "f8"), ("thrust", "f8"), ("drag", "f8"), ("inertia", "f8", 3)])
-"""Domain randomisation: one drone's multipliers on the airframe's parameters. `control` uses the nominal ones."""
+VARIATION = np.dtype(
+    [
+        *[(name, "f8") for name in ("mass", "thrust", "drag", "motor_lag")],
+        *[(name, "f8", 3) for name in ("inertia", "rate_gains")],
+        ("linear_drag", "f8", 3),  # not a multiplier: N for each m/s along the body's axes, added to the model's
+    ]
+)
+"""Domain randomisation: one drone's multipliers on the airframe's parameters. `control` knows only `rate_gains`."""
 
 
 def pack_model(airframe: Airframe, residual: Any = 0.0, bem: bool = False) -> np.void:
@@ -79,9 +85,9 @@ def axes_of(quaternion: Four) -> Axes:
 
 
 @inlined
-def control(model: Any, rates: Vector, command: Four) -> Four:
-    """Return the rate controller's rotor speed setpoints. Where motors saturate, torque has priority over thrust."""
-    inertia, error = vector_at(model.inertia, 0), minus(command[1:], rates)
+def control(model: Any, variation: Any, rates: Vector, command: Four) -> Four:
+    """Return the ideal rate loop's rotor speed setpoints. Where motors saturate, torque has priority over thrust."""
+    inertia, error = vector_at(model.inertia, 0), times(minus(command[1:], rates), vector_at(variation.rate_gains, 0))
     torque = along(times(inertia, times(vector_at(model.rate_gains, 0), error)), cross(rates, times(inertia, rates)), 1)
     roll, pitch = torque[0] / (4 * model.rotor_offset[1]), -torque[1] / (4 * model.rotor_offset[0])
     yaw = torque[2] / (4 * model.torque_to_thrust)
@@ -162,30 +168,46 @@ def _bem_loads(model: Any, air: Vector, rates: Vector, rotors: Four) -> tuple[Ve
 
 
 @kernel
-def derivative(model: Any, variation: Any, state: Any, command: Four, out: Any) -> None:
-    """Write a `STATE`'s time derivative into `out`. A command is the collective thrust in m/s² and three body rates."""
+def motion(model: Any, variation: Any, state: Any, out: Any) -> None:
+    """Write a `STATE`'s time derivative into `out`, but for that of the rotors' speeds."""
     x, y, z, w = attitude = four_at(state.attitude, 0)
     velocity, rates = vector_at(state.velocity, 0), vector_at(state.body_rates, 0)
     rotors = four_at(state.rotor_speeds, 0)
     axes = axes_of(attitude)
     air = to_local(axes, velocity)
     force, torque = _bem_loads(model, air, rates, rotors) if model.bem else _augmented_loads(model, air, rates, rotors)
-    force = to_world(axes, along(scaled(force, variation.thrust), body_drag(model, air), variation.drag))
+    drag = minus(body_drag(model, air), times(vector_at(variation.linear_drag, 0), air))
+    force = to_world(axes, along(scaled(force, variation.thrust), drag, variation.drag))
     inertia = times(vector_at(model.inertia, 0), vector_at(variation.inertia, 0))
     gyroscopic, turning = cross(rates, times(inertia, rates)), along(cross((x, y, z), rates), rates, w)
-    setpoints = control(model, rates, command)
     for i in range(3):
         out.position[i], out.attitude[i] = velocity[i], turning[i] / 2
         out.velocity[i] = force[i] / (model.mass * variation.mass)
         out.body_rates[i] = (variation.thrust * torque[i] - gyroscopic[i]) / inertia[i]
     out.velocity[2] -= GRAVITY
     out.attitude[3] = -(x * rates[0] + y * rates[1] + z * rates[2]) / 2
-    for i in range(4):
-        out.rotor_speeds[i] = (setpoints[i] - rotors[i]) / model.motor_time_constant
 
 
 @inlined
-def _euler_step(out: Any, state: Any, slope: Any, seconds: float) -> None:
+def derivative(model: Any, variation: Any, state: Any, command: Four, out: Any) -> None:
+    """Write a `STATE`'s time derivative into `out`. A command is the collective thrust in m/s² and three body rates."""
+    motion(model, variation, state, out)
+    setpoints = control(model, variation, vector_at(state.body_rates, 0), command)
+    for i in range(4):
+        out.rotor_speeds[i] = (setpoints[i] - state.rotor_speeds[i]) / (model.motor_time_constant * variation.motor_lag)
+
+
+@inlined
+def normalise(state: Any) -> None:
+    """Bring a `STATE`'s quaternion back to unit length."""
+    x, y, z, w = four_at(state.attitude, 0)
+    length = math.sqrt(x * x + y * y + z * z + w * w)
+    for i in range(4):
+        state.attitude[i] /= length
+
+
+@inlined
+def euler_step(out: Any, state: Any, slope: Any, seconds: float) -> None:
     """Write `state + seconds * slope` into `out`. All three are `STATE` records."""
     for i in range(3):
         out.position[i] = state.position[i] + seconds * slope.position[i]
@@ -199,19 +221,17 @@ def _euler_step(out: Any, state: Any, slope: Any, seconds: float) -> None:
 @kernel
 def advance(model: Any, variation: Any, state: Any, command: Four, duration: float, work: np.ndarray) -> None:
     """Integrate a `STATE` in place for `duration` seconds, by RK4. `work` is scratch, (3,) STATE."""
-    steps = math.ceil(duration / model.longest_step)
+    stiffness = max(1 / variation.motor_lag, max(vector_at(variation.rate_gains, 0)))
+    steps = math.ceil(duration * stiffness / model.longest_step)
     start, probe, slope = work[0], work[1], work[2]
     for _ in range(steps):
         step = duration / steps
         work[0] = work[1] = state
         for weight, lead in (1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0):
             derivative(model, variation, probe, command, slope)
-            _euler_step(state, state, slope, weight * step)
-            _euler_step(probe, start, slope, lead * step)
-        x, y, z, w = four_at(state.attitude, 0)
-        length = math.sqrt(x * x + y * y + z * z + w * w)
-        for i in range(4):
-            state.attitude[i] /= length
+            euler_step(state, state, slope, weight * step)
+            euler_step(probe, start, slope, lead * step)
+        normalise(state)
 
 
 @kernel
@@ -227,7 +247,21 @@ def roll_out(model: Any, variation: Any, start: Any, commands: np.ndarray, inter
 
 def nominal() -> np.void:
     """Return the `VARIATION` of a drone with no randomisation."""
-    return np.ones(1, VARIATION)[0]
+    variation = np.ones(1, VARIATION)[0]
+    variation["linear_drag"] = 0
+    return variation
+
+
+def added_drag(airframe: Airframe, model: Any) -> np.ndarray:
+    """Return the linear drag, (3,), that brings a `MODEL`'s own at a hover to the airframe's `rotor_drag`."""
+    if airframe.rotor_drag is None:
+        return np.zeros(3)
+    speed, slopes = 0.01, np.zeros((2, 3), STATE)  # m/s, at which the body's quadratic drag is negligible
+    for side, axis in np.ndindex(2, 3):
+        velocity = (1 - 2 * side) * speed * np.eye(3)[axis]
+        motion(model, nominal(), make_state(0, (0, 0, 0, 1), velocity, hover_speed(airframe)), slopes[side, axis])
+    own = airframe.mass * np.diagonal(slopes["velocity"][1] - slopes["velocity"][0]) / (2 * speed)
+    return np.array(airframe.rotor_drag) - own
 
 
 def hover_speed(airframe: Airframe) -> float:

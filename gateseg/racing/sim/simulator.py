@@ -3,19 +3,23 @@
 import copy
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gateseg.core.errors import InputError
 from gateseg.flight.commands import RATE_HZ
-from gateseg.geometry.pose import rotation
+from gateseg.geometry.gates import PlacedGate
+from gateseg.geometry.pose import Pose, rotation
 from gateseg.racing.policy_file import MASK_SIDE, PAST_ACTIONS, command_scale, hover_action
 from gateseg.racing.sim import episode, masks, observations
-from gateseg.racing.sim.collisions import pack_solids
-from gateseg.racing.sim.observer import GATE_INSTANCE, Observer
-from gateseg.racing.sim.quadrotor import hover_speed, make_state, pack_model
-from gateseg.racing.sim.race import Conditions, Race
+from gateseg.racing.sim.betaflight import pack_loop
+from gateseg.racing.sim.collisions import GATE_INSTANCE, pack_course
+from gateseg.racing.sim.mismatch import pack_mismatch
+from gateseg.racing.sim.observer import Observer, half_view, with_focal_error
+from gateseg.racing.sim.quadrotor import added_drag, hover_speed, make_state, pack_model
+from gateseg.racing.sim.race import Conditions, Race, hall_corners
 
 SHAPES = {
     "mask": (1, MASK_SIDE, MASK_SIDE),
@@ -24,6 +28,7 @@ SHAPES = {
     "privileged": (observations.size(observations.PRIVILEGED),),
 }
 MAX_DRONES = 100_000
+RESTING_HEIGHT = 0.25  # of its radius: how high a standing drone's centre is
 
 
 class Simulator:
@@ -33,10 +38,14 @@ class Simulator:
         if not 1 <= drones <= MAX_DRONES:
             raise InputError(f"from 1 to {MAX_DRONES:,} drones can fly at once, not {drones}.")
         self.race, self.conditions, self.rng = race, conditions, np.random.default_rng(seed)
-        self.gates = race.track.placed()
+        self.gates, self.flown, _ = race.track.course()
         self.model = pack_model(race.airframe, race.residual, conditions.physics == "bem")
-        self.solids = pack_solids(self.gates, race.airframe.radius)
-        self.observer = Observer(self.gates, race.camera, math.radians(race.tilt_deg), MASK_SIDE)
+        self.solids = pack_course(race.track, race.airframe.radius)
+        tilt, offset = math.radians(race.tilt_deg), race.airframe.camera_offset
+        self.observer = Observer(self.gates, race.camera, tilt, MASK_SIDE, offset, race.track.obstacles)
+        self.mismatch = conditions.mismatch.widened(race.airframe.estimated)
+        widest = with_focal_error(race.camera.resized((MASK_SIDE, MASK_SIDE)), self.mismatch.focal_length[0])
+        self._view = self.observer.gates, self.observer.boxes, self.observer.lens, half_view(widest)
         self.rules = self._rules()
         self._allocate(drones)
 
@@ -59,24 +68,50 @@ class Simulator:
         return make_state(position, attitude, velocity, hover_speed(self.race.airframe))
 
     def _rules(self) -> np.void:
-        race, conditions, count = self.race, self.conditions, len(self.gates)
-        start = race.track.starting_point()
-        x, y, _ = self.gates[0].pose.position - start
+        race, conditions, count = self.race, self.conditions, self.flown
         gain, offset = command_scale(race.airframe.record())
         laps_end = conditions.laps * count if conditions.laps else np.iinfo(int).max
-        values = dict(conditions) | dict(conditions.rewards) | dict(race)
+        values = dict(conditions) | dict(conditions.rewards) | dict(race) | dict(race.airframe) | self._hall_rules()
+        values |= {"loop": pack_loop(race.airframe), "linear_drag": added_drag(race.airframe, self.model)}
+        values["mismatch"] = pack_mismatch(self.mismatch, race.airframe.betaflight is not None)
         values |= {"gain": gain, "offset": offset, "hover_action": hover_action(race.airframe.record())}
         values |= {"radius": race.airframe.radius, "mount": self.observer.mount.T.ravel()}
-        values |= {"start": self._state(start, math.atan2(y, x), np.zeros(3)), "cyclic": race.track.cyclic}
         values |= {
+            "cyclic": race.track.cyclic,
             "steps": math.ceil(max(conditions.seconds, race.track.length() / 7) * RATE_HZ),
             "last_gate": laps_end if race.track.cyclic else count - 1,
         }
-        return np.array([tuple(values[name] for name in episode.RULES.names or ())], episode.RULES)[0]
+        rules = np.zeros(1, episode.RULES)[0]
+        for name in set(episode.RULES.names or ()) - {"boxes"}:
+            rules[name] = values[name]
+        rules["boxes"][: rules["box_count"]] = self.observer.boxes
+        return rules
+
+    def _hall_rules(self) -> dict[str, Any]:
+        """Return the fields of `RULES` that describe the hall and the start."""
+        track, airframe, share = self.race.track, self.race.airframe, self.conditions.standing_share
+        start, podium, (low, high) = track.starting_point(), track.podium or 0.0, hall_corners(track)
+        x, y, _ = self.gates[0].pose.position - start
+        hovering, standing = (self._state(start, math.atan2(y, x), np.zeros(3)) for _ in range(2))
+        standing["position"][2], standing["rotor_speeds"] = (
+            podium + RESTING_HEIGHT * airframe.radius,
+            airframe.idle_speed,
+        )
+        if track.podium is not None:  # `start` may then be on the surface
+            hovering["position"][2] = max(start[2], podium + 4 * airframe.radius)
+        return {
+            "start": hovering,
+            "standing": standing,
+            "standing_share": track.podium is not None if share is None else share,
+            "podium": podium,
+            "hall_low": low,
+            "hall_high": high,
+            "box_count": len(track.obstacles),
+        }
 
     def restart(self) -> None:
         """Reset every drone, and the initial-state buffer to each gate's centre at 2 m/s."""
-        gates = self.gates if self.race.track.cyclic else self.gates[:-1]
+        gates = self.gates[: self.flown - (not self.race.track.cyclic)]
         self.starts = np.zeros((len(gates), episode.STARTS_PER_GATE), episode.START)
         for number, (starts, gate) in enumerate(zip(self.starts, gates, strict=True), 1):
             normal = gate.pose.rotation[:, 0]
@@ -88,7 +123,9 @@ class Simulator:
     def reset(self, which: np.ndarray) -> None:
         """Start new flights for the drones with these numbers."""
         if len(which):
-            episode.reset(self.rules, self.solids, self.starts, self.drones, self.gate_instances, which, self.rng)
+            episode.reset(
+                self.model, self.rules, self.solids, self.starts, self.drones, self.gate_instances, which, self.rng
+            )
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         """Fly (N, 4) actions, clipped to between -1 and 1, for one step. Return the rewards."""
@@ -113,15 +150,24 @@ class Simulator:
         readers = {"actions": self._actions, "state": self._states, "privileged": self._privileged}
         return {name: self._masks(which) if name == "mask" else readers[name]()[which] for name in names}
 
+    def placed_gates(self, drone: int) -> list[PlacedGate]:
+        """Return the gates as they stand in one drone's flight."""
+        placed = []
+        for gate, instance in zip(self.gates, self.gate_instances[drone], strict=True):
+            turn = rotation(math.atan2(instance["sine"], 1 - instance["versine"]))
+            placed.append(
+                PlacedGate(gate.gate, Pose(gate.pose.position + instance["shift"], turn @ gate.pose.rotation))
+            )
+        return placed
+
     def gate_rois(self) -> np.ndarray:
         """Return the next gate's region of interest in each drone's next mask, (N, 3): see `observations.gate_rois`."""
         return observations.gate_rois(self.rules, self.solids, self.drones, self.gate_instances, self.observer.lens)
 
     def _masks(self, which: np.ndarray) -> np.ndarray:
-        out, observer = np.empty((len(which), *SHAPES["mask"]), np.uint8), self.observer
-        view = observer.gates, observer.lens, observer.half_view
+        out = np.empty((len(which), *SHAPES["mask"]), np.uint8)
         batch = self.drones, self.gate_instances, self.sensors, self.confidence_noise
-        masks.draw(self.rules, self.solids, batch, which, view, out, self.rng)
+        masks.draw(self.rules, self.solids, batch, which, self._view, out, self.rng)
         return out
 
     def _actions(self) -> np.ndarray:

@@ -24,8 +24,11 @@ def test_a_segment_is_hidden_exactly_where_labels_hide_its_middle(shape, support
     gates = [PlacedGate(gate, Pose(rng.uniform((-4, -4, 1.2), (4, 4, 4)), rotation(rng.normal()))) for _ in range(5)]
     observer, gate_instances = Observer(gates, CAMERA, 0, 84), np.zeros(len(gates), GATE_INSTANCE)
     gate_instances["shift"], gate_instances["in_view"] = rng.uniform(-0.3, 0.3, (len(gates), 3)) * [1, 1, 0], True
+    turns = np.linspace(-0.5, 0.5, len(gates))
+    gate_instances["sine"], gate_instances["versine"] = np.sin(turns), 1 - np.cos(turns)
     moved = [
-        PlacedGate(gate, Pose(shift) @ one.pose) for one, shift in zip(gates, gate_instances["shift"], strict=True)
+        PlacedGate(gate, Pose(shift) @ one.pose @ Pose(rotation=rotation(turn)))
+        for one, shift, turn in zip(gates, gate_instances["shift"], turns, strict=True)
     ]
     occluders, drawn, labelled = to_planes(np.concatenate([one.faces() for one in moved])), [], []
     for eye in rng.uniform((-5, -5, 0.2), (5, 5, 4), (60, 3)):
@@ -33,7 +36,7 @@ def test_a_segment_is_hidden_exactly_where_labels_hide_its_middle(shape, support
         for g, placed in enumerate(moved):
             back = int(placed.shows_back(eye))
             bits = _occluded_segments(observer.gates, gate_instances, g, back, tuple(eye))
-            rim = observer.gates["rims"][g, back] + gate_instances["shift"][g]
+            rim = (placed.pose @ gates[g].pose.inverse()).apply(observer.gates["rims"][g, back])
             for k, middle in enumerate((rim[:-1] + rim[1:]) / 2, 1):
                 u, _, visible = observe_point(tuple(middle), occluders, CAMERA.lens, motion)
                 if np.isfinite(u):
