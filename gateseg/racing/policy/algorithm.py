@@ -41,8 +41,9 @@ class PolicyTrainer:
     networks: torch.nn.Module
     optimizer: torch.optim.Optimizer
 
-    def __init__(self, race: Race, settings: PpoSettings | DaggerSettings, seed: int) -> None:
-        self.settings = settings
+    def __init__(self, race: Race, settings: PpoSettings | DaggerSettings, seed: int, device: str = "cpu") -> None:
+        """The networks are on `device`. The simulator always runs on the CPU."""
+        self.settings, self.device = settings, device
         self.simulator = Simulator(race, settings.conditions, settings.drones, seed)
         self.steps, self.totals = 0, EpisodeTotals()
 
@@ -57,9 +58,13 @@ class PolicyTrainer:
             group["lr"] = first + (last - first) * progress
         return self.learn(progress)
 
+    def tensor(self, values: np.ndarray) -> torch.Tensor:
+        """Bring an array of the simulator's to the networks' device."""
+        return torch.from_numpy(values).to(self.device)
+
     def observe(self) -> dict[str, torch.Tensor]:
         """Return the observations that `inputs` names."""
-        return {name: torch.from_numpy(value) for name, value in self.simulator.observe(self.inputs).items()}
+        return {name: self.tensor(value) for name, value in self.simulator.observe(self.inputs).items()}
 
     def fly(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Apply (N, 4) actions, and reset the flights that end. Return the rewards, ended and timed out, each (N,)."""

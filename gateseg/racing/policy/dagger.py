@@ -5,7 +5,6 @@ rsl-rl's `Distillation` runs the student twice, to fly and then to learn. Here o
 
 from collections import deque
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -30,15 +29,15 @@ class DaggerTrainer(PolicyTrainer):
 
     name = "student"
 
-    def __init__(self, race: Race, settings: DaggerSettings, teacher: Mlp, seed: int) -> None:
-        super().__init__(race, settings, seed)
+    def __init__(self, race: Race, settings: DaggerSettings, teacher: Mlp, seed: int, device: str = "cpu") -> None:
+        super().__init__(race, settings, seed, device)
         self.teacher, self.inputs = teacher, sorted({"mask", "actions", "privileged", *teacher.inputs})
-        self.networks = self.student = StudentNetwork(self.targets(self.observe()).shape[1])
+        self.networks = self.student = StudentNetwork(self.targets(self.observe()).shape[1]).to(device)
         self.optimizer = muon(self.student)
         # Groups of environments take turns, which decorrelates successive updates.
         others = [self.simulator.clone(seed + n) for n in range(1, ENVIRONMENT_GROUPS)]
         self.groups = deque(
-            (simulator, torch.zeros(settings.drones, MEMORY)) for simulator in [self.simulator, *others]
+            (simulator, torch.zeros(settings.drones, MEMORY, device=device)) for simulator in [self.simulator, *others]
         )
 
     @torch.no_grad()
@@ -46,7 +45,7 @@ class DaggerTrainer(PolicyTrainer):
         """Return the student's targets, (N, outputs): the teacher's action, the next ROI and the auxiliary targets."""
         # Clamped a little beyond the limits, so that the student saturates where the teacher does.
         action = ACTION_GAIN * self.teacher(observation).clamp(-1.1, 1.1)
-        roi = ROI_GAIN * torch.from_numpy(self.simulator.gate_rois())
+        roi = ROI_GAIN * self.tensor(self.simulator.gate_rois())
         return torch.cat(
             [action, roi, *(scale * observation["privileged"][:, part] for part, scale in AUXILIARY_TARGETS)], 1
         )
@@ -59,9 +58,9 @@ class DaggerTrainer(PolicyTrainer):
             output, memory = self.student(observation["mask"], observation["actions"], memory)
             outputs.append(output)
             targets.append(self.targets(observation))
-            actions = np.concatenate([targets[-1].numpy()[:by_teacher, :4], output.detach().numpy()[by_teacher:, :4]])
+            actions = torch.cat([targets[-1][:by_teacher, :4], output.detach()[by_teacher:, :4]]).cpu().numpy()
             _, ended, _ = self.fly(actions / ACTION_GAIN)
-            memory = memory * torch.from_numpy(~ended)[:, None] if ended.any() else memory
+            memory = memory * self.tensor(~ended)[:, None] if ended.any() else memory
         loss = nn.functional.huber_loss(torch.stack(outputs), torch.stack(targets))
         self.optimizer.zero_grad()
         loss.backward()

@@ -1,7 +1,7 @@
 """Scoring a policy as Table I of Geles et al. does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from gateseg.core.errors import InputError
 from gateseg.core.outputs import output_folder
 from gateseg.core.progress import progress_bars
 from gateseg.flight.commands import RATE_HZ
+from gateseg.racing.policy.sensitivity import changes
 from gateseg.racing.policy_file import MASK_SIDE, Policy
 from gateseg.racing.sim import episode
 from gateseg.racing.sim.masks import picture
@@ -25,6 +26,8 @@ PATHS, SWEEP, VIDEO = "trajectories.png", "sweep.png", "flight.mp4"
 FAILURES = {
     "hit_gate": episode.HIT_GATE,
     "hit_floor": episode.HIT_FLOOR,
+    "hit_wall": episode.HIT_WALL,
+    "hit_obstacle": episode.HIT_OBSTACLE,
     "missed_gate": episode.MISSED_GATE,
     "wrong_way": episode.WRONG_WAY,
     "wrong_gate": episode.WRONG_GATE,
@@ -46,6 +49,8 @@ class Trial:
     """Whether the mask is always empty."""
     detector: str | Path | None = None
     """Flies by this detector's masks of rendered frames, instead of simulated masks."""
+    conditions: dict[str, Any] = field(default_factory=dict)
+    """Other fields of `Conditions`."""
 
 
 def race_of(policy: Policy, track: str | Path | None = None) -> Race:
@@ -76,6 +81,15 @@ def evaluate(
     return result
 
 
+def sensitivity(policy: Policy, race: Race, trial: Trial) -> list[dict[str, Any]]:
+    """Return the scores under each of `sensitivity.changes`, with its name as `change`."""
+    rows = []
+    for name, (changed, conditions) in changes(race).items():
+        drones, _ = fly(policy, changed, replace(trial, conditions=trial.conditions | conditions), label=name)
+        rows.append({"change": name, **score(drones, changed)})
+    return rows
+
+
 def _evaluate(
     policy: Policy, race: Race, trial: Trial, sweep: bool, write_frame: Callable[[np.ndarray], None] | None = None
 ) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
@@ -89,7 +103,11 @@ def _evaluate(
 
 
 def fly(
-    policy: Policy, race: Race, trial: Trial, write_frame: Callable[[np.ndarray], None] | None = None
+    policy: Policy,
+    race: Race,
+    trial: Trial,
+    write_frame: Callable[[np.ndarray], None] | None = None,
+    label: str = "flights",
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each flight's final record, and the first TRACED flights' states, (steps, drones) STATE.
 
@@ -99,15 +117,17 @@ def fly(
         raise InputError(f"from 1 to 1,000,000 episodes can be flown, not {trial.episodes}.")
     length = race.track.length() * (LAPS if race.track.cyclic else 1)
     settings = {"physics": trial.physics, "gate_shift": trial.gate_shift, "blank_seconds": trial.blank_seconds}
+    settings |= trial.conditions
     conditions = validate(
         Conditions,
         settings | {"buffer_share": 0, "laps": LAPS, "seconds": 10 + length / SLOWEST, "misses_crash": True},
         "the trial",
     )
     records, traces, batch = [], [], 64 if trial.detector else BATCH
-    gates = len(race.track.gates) * LAPS + 1 if race.track.cyclic else len(race.track.gates)
+    flown = race.track.course().flown
+    gates = flown * LAPS + 1 if race.track.cyclic else flown
     with progress_bars() as bars:
-        bar = bars.add_task("flights", total=trial.episodes)
+        bar = bars.add_task(label, total=trial.episodes)
         for first in range(0, trial.episodes, batch):
             seed = int(np.random.SeedSequence([trial.seed, first]).generate_state(1)[0])
             simulator = Simulator(race, conditions, min(batch, trial.episodes - first), seed)

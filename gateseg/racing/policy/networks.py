@@ -28,7 +28,7 @@ class AtariEncoder(nn.Module):
         last, self.last = self.last, None
         if last and last[0] is mask and not for_actor:
             return last[1]
-        latent = torch.cat([self.layers(piece / 255) for piece in mask.split(128)])
+        latent = torch.cat([self.layers(piece / 255) for piece in mask.split(128 if mask.is_cpu else len(mask))])
         self.last = (mask, latent) if for_actor else None
         return latent
 

@@ -1,6 +1,5 @@
 """PPO, by rsl-rl, on the simulator."""
 
-import numpy as np
 import torch
 from rsl_rl.algorithms import PPO
 from rsl_rl.storage import RolloutStorage
@@ -17,8 +16,8 @@ class PpoTrainer(PolicyTrainer):
 
     name = "ppo"
 
-    def __init__(self, race: Race, settings: PpoSettings, seed: int) -> None:
-        super().__init__(race, settings, seed)
+    def __init__(self, race: Race, settings: PpoSettings, seed: int, device: str = "cpu") -> None:
+        super().__init__(race, settings, seed, device)
         self.inputs = sorted({*settings.actor, *settings.critic})
         self.observation, encoder = TensorDict(self.observe(), [self.settings.drones]), AtariEncoder()
         noise = {"class_name": "GaussianDistribution", "std_type": "log", "init_std": settings.noise[0]}
@@ -30,11 +29,11 @@ class PpoTrainer(PolicyTrainer):
         with torch.no_grad():  # so that it starts from a hover
             self.actor.mlp[-1].weight.mul_(0.01)
             self.actor.mlp[-1].bias.copy_(torch.from_numpy(self.simulator.rules["hover_action"]))
-        self.networks = torch.nn.ModuleList([self.actor, critic])
+        self.networks = torch.nn.ModuleList([self.actor, critic]).to(device)
         self.ppo = PPO(
             self.actor,
             critic,
-            RolloutStorage("rl", settings.drones, settings.rollout, self.observation, [4]),
+            RolloutStorage("rl", settings.drones, settings.rollout, self.observation, [4], device),
             num_learning_epochs=settings.epochs,
             num_mini_batches=settings.minibatches,
             clip_param=settings.clip,
@@ -43,6 +42,7 @@ class PpoTrainer(PolicyTrainer):
             entropy_coef=settings.entropy,
             use_clipped_value_loss=False,
             schedule="fixed",
+            device=device,
         )
         if settings.optimizer == "muon":
             self.ppo.optimizer = muon(self.networks)
@@ -51,7 +51,8 @@ class PpoTrainer(PolicyTrainer):
     def learn(self, progress: float) -> dict[str, float]:
         with torch.no_grad():
             for _ in range(self.settings.rollout):
-                rewards, ended, timed_out = map(torch.from_numpy, self.fly(np.asarray(self.ppo.act(self.observation))))
+                actions = self.ppo.act(self.observation).cpu().numpy()
+                rewards, ended, timed_out = map(self.tensor, self.fly(actions))
                 self.observation = TensorDict(self.observe(), [self.settings.drones])
                 self.ppo.process_env_step(self.observation, rewards, ended, {"time_outs": timed_out})
             self.ppo.compute_returns(self.observation)

@@ -29,13 +29,13 @@ def pool_mask(mask: torch.Tensor, roi: torch.Tensor) -> torch.Tensor:
     centre = (roi[:, :2].clamp(-1, 1) + 1) * (MASK_SIDE / 2) - 0.5
     cell = (roi[:, 2:].clamp(-2, 2).exp() * (MASK_SIDE / 2 / ROI_GRID[1])).clamp(min=1)
     windows = torch.cat([centre, cell, PIXEL_ASPECT * cell], 1)
-    if not torch.compiler.is_exporting():
+    if not torch.compiler.is_exporting() and mask.is_cpu:
         return torch.from_numpy(_pool_sparse(mask.numpy(), windows.numpy()))
     lines = (mask[:, 0].float().clamp(LOW_CONFIDENCE, HIGH_CONFIDENCE) - LOW_CONFIDENCE) / (
         HIGH_CONFIDENCE - LOW_CONFIDENCE
     )
     pooled = []
-    for (rows, columns), window in (FULL_GRID, torch.tensor([_FULL_WINDOW])), (ROI_GRID, windows):
+    for (rows, columns), window in (FULL_GRID, torch.tensor([_FULL_WINDOW], device=mask.device)), (ROI_GRID, windows):
         x, y, width, height = window[..., None, None].unbind(1)
         cells = _bilinear_weights(y, height, rows) @ lines @ _bilinear_weights(x, width, columns).mT
         pooled.append((cells / (width + height)).flatten(1))
@@ -46,8 +46,8 @@ _FULL_WINDOW = (MASK_SIDE - 1) / 2, (MASK_SIDE - 1) / 2, MASK_SIDE / FULL_GRID[1
 
 
 def _bilinear_weights(centre: torch.Tensor, cell: torch.Tensor, count: int) -> torch.Tensor:
-    places = (torch.arange(MASK_SIDE) - centre) / cell + (count - 1) / 2
-    return torch.relu(1 - (places - torch.arange(count)[:, None]).abs())
+    places = (torch.arange(MASK_SIDE, device=cell.device) - centre) / cell + (count - 1) / 2
+    return torch.relu(1 - (places - torch.arange(count, device=cell.device)[:, None]).abs())
 
 
 @kernel

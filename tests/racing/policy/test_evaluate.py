@@ -32,6 +32,26 @@ def test_it_flies_by_sight_and_through_a_blink(cli):
     assert cli(*command, "--blank", 2).json["success_rate"] < 0.5
 
 
+def test_sensitivity_has_a_row_for_each_change(cli):
+    result = cli("policy", "eval", "--track", "acyclic", "--episodes", 6, "--sensitivity", "--json").json
+    rows = {row["change"]: row for row in result["sensitivity"]}
+    assert len({result["gate_error_m"], *(row["gate_error_m"] for row in rows.values())}) == 14
+    assert rows["gates moved up to 1 m"]["success_rate"] < 0.5 < result["success_rate"]
+    assert rows["Flightmare's drag"]["gate_error_m"] > result["gate_error_m"]
+
+
+def test_it_flies_another_airframe_tilt_and_delay_with_the_policys_own_command_limits(cli, tmp_path):
+    def error(*options):
+        return cli("policy", "eval", "--track", "acyclic", "--episodes", 6, "--json", *options).json["gate_error_m"]
+
+    text, own = bundled("airframe")["kingfisher"].read_text(), error()
+    (tmp_path / "limits.yaml").write_text(text.replace("[10, 10, 4]", "[5, 5, 2]"))
+    (tmp_path / "draggy.yaml").write_text(text + "rotor_drag: [0.3, 0.3, 0.4]\n")
+    assert error("--tilt", 30, "--airframe", tmp_path / "limits.yaml") == pytest.approx(own, rel=0.25)
+    for options in ("--airframe", tmp_path / "draggy.yaml"), ("--tilt", 38), ("--video-delay", 0.09, 0.1):
+        assert error(*options) > 1.4 * own
+
+
 def test_it_writes_plots_and_a_video_and_keeps_them(cli, tmp_path):
     command = "policy", "eval", "--track", "acyclic", "--episodes", 16, "--sweep", "--out", tmp_path, "--json"
     result = cli(*command).json
@@ -48,6 +68,7 @@ def test_it_writes_plots_and_a_video_and_keeps_them(cli, tmp_path):
     [
         (["--track", "split-s"], "bundled only for"),
         (["--physics", "cfd"], "physics"),
+        (["--video-delay", 30, 40], "in seconds"),
         (["--episodes", 0], "episodes"),
         (["--policy", bundled("model")["general"]], "not a gateseg policy"),
         (["--blind", "--detector", "general"], "only simulated masks"),

@@ -1,4 +1,5 @@
 import csv
+import shutil
 import signal
 import subprocess
 import sys
@@ -40,7 +41,8 @@ main(sys.argv[1:])
 """
 
 
-def test_a_killed_run_continues_and_its_policy_records_what_it_is_for(cli, tmp_path):
+def test_a_killed_run_continues_and_its_policy_records_what_it_is_for(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "FLIGHTS_A_CHANGE", 2)
     command = ["policy", "train", "--track", "ellipse", "--out", tmp_path, "--tilt", "20", *BRIEF]
     command += ["--video-delay", "0.05", "0.06"]
     assert subprocess.run([sys.executable, "-c", KILLED, *command], capture_output=True).returncode == -signal.SIGKILL
@@ -51,6 +53,7 @@ def test_a_killed_run_continues_and_its_policy_records_what_it_is_for(cli, tmp_p
     after = list(csv.DictReader((tmp_path / "training.csv").read_text().splitlines()))
     assert result.code == 0 and "Continuing" in result.err
     assert after[:-1] == before and [row["stage"] for row in after[-5:]] == ["ppo", *["student"] * 4]
+    assert len(result.json["sensitivity"]) == 13
     assert sum(result.json["steps"].values()) == pytest.approx(8000, abs=800)
 
     policy = Policy(tmp_path / "policy.onnx")
@@ -80,6 +83,35 @@ def test_a_signal_saves_the_update_under_way_and_the_run_goes_on_from_it(cli, tm
         assert result.code == 128 + number and not (tmp_path / "policy.onnx").exists()
         assert read_checkpoint(tmp_path / "training.pt")["stages"]["ppo"]["steps"] == updates * 16 * 32
     assert steps == [0, 512, 1024, 1536]
+
+
+def test_a_run_starts_from_an_earlier_ones_weights_on_a_revised_track(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "write_policy", lambda path, *_: shutil.copy(bundled("policy")["ellipse"], path))
+    for name in "FLIGHTS", "FLIGHTS_A_CHANGE", "FLIGHTS_BY_DETECTOR":
+        monkeypatch.setattr(train, name, 1)
+    brief = "policy", "train", "--method", "robust", *BRIEF, "--set=steps=1000"
+    first = cli(*brief, "--track", "figure8", "--out", tmp_path / "a", "--detector", "general")
+    assert first.code == 0 and "From rendered frames, 0.0% of 1 flights" in first.out  # another track's policy
+    assert first.out.partition("weakest rows")[2].count("gates a flight") == 3
+
+    again = *brief, "--track", "glasses", "--seed", 1, "--from", tmp_path / "a"
+    frozen = [f"--set={stage}.learning_rate=[1e-9, 1e-9]" for stage in ("ppo", "student")]
+    assert cli(*again, *frozen, "--out", tmp_path / "b").code == 0
+    old, new = (read_checkpoint(tmp_path / run / "training.pt")["stages"] for run in "ab")
+    for stage, weight in ("ppo", "0.mlp.0.weight"), ("student", "gru.weight_hh"):
+        assert torch.allclose(old[stage]["networks"][weight], new[stage]["networks"][weight], atol=1e-6)
+    assert "another shape" in cli(*again, "--set=ppo.hidden=[32]", "--out", tmp_path / "c").err
+    assert "is an input" in cli(*again, "--out", tmp_path / "a", "--overwrite").err
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+@pytest.mark.parametrize(
+    "method", [BRIEF, ["--method=paper", "--set=steps=64", "--set=ppo.drones=4", "--set=ppo.rollout=8"]]
+)
+def test_it_trains_on_a_gpu_and_exports_for_the_cpu(cli, tmp_path, method):
+    assert cli("policy", "train", "--track", "ellipse", "--out", tmp_path, "--device", "cuda", *method).code == 0
+    assert Policy(tmp_path / "policy.onnx").inputs == ["mask", "actions"]
 
 
 class Teacher:
@@ -179,6 +211,10 @@ def test_training_and_the_exported_graph_pool_a_mask_alike(monkeypatch):
     [
         ("--method=papper", "paper"),
         ("--minutes=0", "minutes"),
+        ("--device=cuda:99", "Give cpu, cuda or cuda:N"),
+        ("--from=nowhere", "no training.pt"),
+        ("--detector=nothing", "nothing"),
+        ("--set=ppo.conditions.mismatch.thrust=85", "from 0.2 to 5"),
         ("--tilt=120", "tilt_deg"),
         ("--set=ppo.actor=[mask, actions]", "teacher flies from state"),
     ],
