@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gateseg.cli import calibrate, data, deploy, detector, exchange, fly, policy, survey
+from gateseg.cli import calibrate, data, deploy, detector, drone, exchange, fly, policy, survey
 from gateseg.cli.options import commands
 from gateseg.core.errors import InputError
 from gateseg.core.extras import not_installed
@@ -24,6 +24,7 @@ app.add_typer(survey.app)
 app.add_typer(fly.app)
 data.app.add_typer(exchange.app)
 app.add_typer(data.app, name="data")
+app.add_typer(drone.app, name="drone")
 app.add_typer(policy.app, name="policy")
 for task in all_tasks():
     for name, group in task.commands.items():
