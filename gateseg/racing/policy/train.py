@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,8 @@ def _check(policy: Policy, race: Race, detector: str | None) -> dict[str, Any]:
 def _train(run: "_Run", seed: int, device: str) -> None:
     race, method, out = run.race, run.method, run.out
     torch.manual_seed(seed)
-    torch.set_num_threads(min(cv2.getNumberOfCPUs(), 8))
+    if "OMP_NUM_THREADS" not in os.environ:  # on a shared machine, more threads than free cores only spin
+        torch.set_num_threads(min(cv2.getNumberOfCPUs(), 8))
     share = method.student.share if method.student else 0.0
     ppo = PpoTrainer(race, method.ppo, run.seed, device)
     run.finish(ppo, 1 - share)
