@@ -134,7 +134,7 @@ def test_the_large_model_becomes_an_engine(precision, cli, tmp_path):
 
 
 def test_an_exported_model_teaches_what_it_sees(unseen):
-    image = torch.from_numpy(unseen[0].image[None]).permute(0, 3, 1, 2) / 255
     teacher = Segmenter("compact", "random", (64, 64), 0.003, "general-large").teacher
-    expected = Detector("general-large")(unseen[0].image).mask
-    np.testing.assert_allclose(teacher.soft_targets(image, (128, 128))[0, 0], expected, atol=1e-4)
+    frame = resize(unseen[0].image, teacher.size)
+    image, expected = torch.from_numpy(frame[None]).permute(0, 3, 1, 2) / 255, Detector("general-large")(frame).mask
+    np.testing.assert_allclose(teacher.soft_targets(image, expected.shape)[0, 0], expected, atol=1e-4)

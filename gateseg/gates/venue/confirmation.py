@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -52,7 +53,7 @@ def confirm(
     for track in {id(track): track for track in track_of.values()}.values():
         confidences = [gate.confidence for _, gate in track]
         if len(track) > 1:
-            sure = max(confidences) >= BEST_CONFIDENCE and np.mean(confidences) >= MEAN_CONFIDENCE
+            sure = max(confidences) >= BEST_CONFIDENCE and fmean(confidences) >= MEAN_CONFIDENCE
         else:
             sure = confidences[0] >= LONE_CONFIDENCE and not has_neighbour[track[0][0]]
         shape = _design_shape(max((gate for _, gate in track), key=lambda gate: gate.confidence).shape, shapes)

@@ -127,7 +127,7 @@ def study(
 ) -> tuple[list[VenueFrame], Appearance, list[str]]:
     """Run a detector on some clips. Return their frames, their look, and a message for each that is unreadable."""
     detector, skipped = Detector(model, threads=1), list[str]()
-    images, masks, findings, softness = [], [], [], 0.0
+    images, masks, findings, softness = list[np.ndarray](), list[np.ndarray](), [], 0.0
     for clip in clips:
         originals = clip.read(skipped)
         frames, detections = [resize(frame, size) for frame in originals], [detector(frame) for frame in originals]
