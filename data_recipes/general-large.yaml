@@ -1,4 +1,4 @@
-# The bundled detector for pre-labelling: the data of `general`, and a pretrained ResNet-18.
+# The main network of the bundled detector for pre-labelling: the data of `general`, and a pretrained ResNet-18.
 random_gates: true
 sources:
   composites:

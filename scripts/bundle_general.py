@@ -24,7 +24,7 @@ BUNDLED = Path(__file__).parents[1] / "gateseg/bundled"
 # A detector for any design meets many look-alikes, so it must be this sure, in logits, that there is a gate at all.
 PRESENCE_MARGIN = 2.0
 # Each member of `general-large`: its network, its input's side, and whether it sees the frame mirrored
-LARGE_VIEWS = ("large", 256, False), ("large", 320, True), ("compact", 256, True), ("compact", 320, False)
+LARGE_VIEWS = ("large", 256, False), ("large", 320, True), ("compact", 320, False)
 
 
 def bundle_compact(full: dict, dataset: Path) -> None:

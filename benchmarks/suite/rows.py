@@ -79,6 +79,7 @@ _BENCH = "--frames {size} --budget-ms 1000 --json"
 _CORNERS = "--outer '200,100 1000,100 1000,800 200,800' --inner '300,200 900,200 900,700 300,700'"
 _BUILD, _TRAIN = (f"--out {{out}} --minutes {minutes}" for minutes in (BUILD_MINUTES, TRAIN_MINUTES))
 
+_PARTS = "--mass 650g --frame 225mm --propeller 5.1x4.3x3 --motor 2207-1750KV --cells 6S --tilt 30"
 _HALLWAY_ROWS = [
     Row("data generate hallways", "gateseg data generate hallways --count {size} --out {out}", **_VIEWS, keeps="views"),
     Row("train hallways", f"gateseg train {{views}} {_TRAIN} {PROFILE}", **_VIEWS, note=waiting, slow=True),
@@ -158,6 +159,7 @@ ROWS = [
         *(12, 3 * LAP, "frames", says("in real time; a frame is {frame_age_ms[p99]} ms old at its command, at p99")),
         most=LAP,
     ),
+    Row("drone init", f"gateseg drone init {{out}} {_PARTS}"),
     Row("policy train", f"gateseg policy train --track {{track.yaml}} {_TRAIN} --json", 4, 7, "gates", flown),
     Row("policy eval", "gateseg policy eval --track ellipse --episodes {size}", 4, 1024, "flights", most=128),
     Row(

@@ -39,6 +39,7 @@ COMMANDS = {
     "data info": "{dataset}",
     "policy train": "--track ellipse --method paper-state --set minutes=null --set steps=1 --set ppo.drones=4",
     "policy eval": "--track ellipse --episodes 1",
+    "drone init": "--mass 650g --frame 225mm --propeller 5.1x4.3x3 --motor 2207-1750KV --cells 6S --tilt 30",
 }
 
 
@@ -83,7 +84,7 @@ def test_a_strangers_files_never_change_and_no_stopped_run_exits_0(cli, inputs, 
         monkeypatch.setattr(Survey, "fit", lambda _: small_survey())
 
     def run(out, *more):
-        where = {"init": [out], "calibrate": ["--out", out / "camera.yaml"]}.get(name, ["--out", out])
+        where = [out] if name.endswith("init") else ["--out", out / "camera.yaml" if name == "calibrate" else out]
         return cli(
             *name.split(), *COMMANDS[name].format(inputs=inputs, dataset=inputs / "dataset").split(), *where, *more
         )
