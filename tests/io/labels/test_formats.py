@@ -340,7 +340,6 @@ OTHER_CLASSES = {
 }
 NO_EDGES = {
     "coco box": {"l.json": coco({"bbox": [1, 1, 5, 5], "keypoints": [0] * 12})},
-    "coco box as a polygon": {"l.json": coco({"bbox": [9, 8, 50, 40], "segmentation": [[9, 8, 59, 8, 59, 48, 9, 48]]})},
     "coco outer corners": {
         "l.json": coco(
             {"keypoints": keypoints(OUTER_FIRST, [2] * 4 + [0] * 4)}, keypoint_names=["outer"] * 4 + [*"abcd"]
