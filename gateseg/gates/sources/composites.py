@@ -32,6 +32,7 @@ from gateseg.render.textures.library import PHOTO_SIDE
 PHOTOS_PER_SHARD = 100
 LENSES_PER_SHARD = 10
 VIEWS_PER_SCENE = 4
+EXPOSURE, READOUT = (0.0005, 0.012), (0.0, 0.025)  # the default ranges, in seconds
 BARE_SHARE = 0.12  # of the samples with a backdrop, which show the photograph alone
 ROOMS_SHARE = 0.75  # of backdrops, when there are other photographs too
 ROOMS_AS_TEXTURES = 30  # in a shard
@@ -46,9 +47,9 @@ class Composites(SourceSettings):
     rooms: ExistingPath | None = None
     """A folder tree of upright photographs of interiors with no gates in them, for gates to stand in front of."""
     scenery: Scenery = Scenery()
-    exposure: Shutter = (0.0005, 0.012)
+    exposure: Shutter = EXPOSURE
     """Seconds that each row is exposed for."""
-    readout: Shutter = (0.0, 0.025)
+    readout: Shutter = READOUT
     """Seconds from the first row to the last; 0 is a global shutter."""
 
     @model_serializer(mode="wrap")

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from gateseg.core.images import Size, rescale_points
+from gateseg.gates.scoring.whole_gates import iou
 
 MARGIN_SHARE = 0.15  # of an outline's side: kept clear around a confirmed gate, or left out around a stray detection
 MIN_SAME_GATE_IOU = 0.4  # of a stray detection with a confirmed gate, for it to be a poor detection of that gate
@@ -29,7 +30,7 @@ def doubtful_pixels(
         return cv2.arcLength(hull, True) / 4
 
     sure = hulls(confirmed)
-    unknown = [hull for hull in hulls(strays) if all(_iou(hull, other) < MIN_SAME_GATE_IOU for other in sure)]
+    unknown = [hull for hull in hulls(strays) if all(iou(hull, other) < MIN_SAME_GATE_IOU for other in sure)]
     areas = [(hull, MARGIN_SHARE * side(hull), value) for value, group in enumerate((sure, unknown)) for hull in group]
     areas += [(hull, min(margin / size[0], 1) * target[0], 1) for rim, margin in doubts for hull in hulls([rim])]
     mask = np.zeros(target[::-1], np.uint8)
@@ -38,11 +39,6 @@ def doubtful_pixels(
         cv2.fillConvexPoly(mask, polygon := hull.round().astype(np.int32), (value,))
         cv2.polylines(mask, [polygon], True, (value,), round(2 * margin) + 1)
     return mask > 0
-
-
-def _iou(a: np.ndarray, b: np.ndarray) -> float:
-    shared = cv2.intersectConvexConvex(a, b)[0] if min(len(a), len(b)) > 2 else 0.0
-    return shared / max(cv2.contourArea(a) + cv2.contourArea(b) - shared, 1e-9)
 
 
 def undecoded(image: np.ndarray) -> np.ndarray:

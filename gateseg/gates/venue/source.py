@@ -26,7 +26,9 @@ from gateseg.gates.scenes.designs import recipe_designs
 from gateseg.gates.scenes.leds import random_bloom
 from gateseg.gates.scenes.scenery import Scenery, random_scenery
 from gateseg.gates.scenes.views import random_camera, random_shot
+from gateseg.gates.sources.composites import EXPOSURE, READOUT, VIEWS_PER_SCENE
 from gateseg.gates.sources.logged_footage import ModelReference
+from gateseg.gates.survey.recording import DEFAULT_MODEL
 from gateseg.gates.venue.appearance import Appearance, find_overlay
 from gateseg.gates.venue.background import area, find_background, frame_pixels
 from gateseg.gates.venue.clips import Clip, find_clips
@@ -36,11 +38,9 @@ from gateseg.geometry.edges import Labels
 from gateseg.render.fixtures import RoomTextures
 from gateseg.render.textures.library import PHOTO_SIDE
 
-DEFAULT_MODEL = "general-large"
 CLIPS_PER_SHARD = 8
 MIN_GUESS = 0.03  # the confidence from which a place is not taken for background
 PLAIN_SHARE = 0.35  # of the samples, which get no rendered gates
-VIEWS_PER_SCENE = 4
 MAX_COVERED = 0.4  # of a real gate's frame, by rendered ones, for it to be wanted still
 
 
@@ -62,8 +62,8 @@ class Venue(SourceSettings):
     topic: str | None = None
     model: ModelReference | None = None
     """The detector that proposes the gates. The default is the bundled general-large."""
-    exposure: Shutter = (0.0005, 0.012)
-    readout: Shutter = (0.0, 0.025)
+    exposure: Shutter = EXPOSURE
+    readout: Shutter = READOUT
 
     def plan(self, context: Context) -> tuple[dict[str, str], list[Job]]:
         model, unread, clips = self.model or locate("model", DEFAULT_MODEL), list[str](), []
